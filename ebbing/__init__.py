@@ -1,0 +1,5 @@
+"""Long-term memory for chat agents that knows what to forget."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .profile_files import load_profile as load_profile

@@ -1,0 +1,1 @@
+from memory import *  # noqa: F403

@@ -1,0 +1,1 @@
+from stores import *  # noqa: F403

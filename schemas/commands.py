@@ -1,0 +1,110 @@
+"""The internal topics, and `dead-letters`."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from .base import Message, Origin, Record, digest
+from .changes import Offsets
+from .memories import Fact
+from .replies import ReturnAddress
+from .requests import Correct, Remember, Request
+from .turns import TurnHeader
+
+
+class Learn(Message):
+    """A turn's facts, or the reason that it has failed."""
+
+    kind: Literal["learn"] = "learn"
+    turn: TurnHeader
+    facts: tuple[Fact, ...] = ()
+    source: str = ""
+    failure: str | None = None
+
+    @property
+    def user_id(self) -> str:
+        return self.turn.user_id
+
+    @property
+    def key(self) -> str:
+        return self.turn.key
+
+
+class Perform(Message):
+    """A checked request."""
+
+    kind: Literal["perform"] = "perform"
+    request: Request
+    origin: Origin
+    at: datetime
+    offsets: Offsets = Field({}, description="For `erase` and `end_session`: what was accepted before it.")
+    address: ReturnAddress | None = None
+
+    @property
+    def user_id(self) -> str:
+        return self.request.user_id
+
+    @property
+    def key(self) -> str:
+        """Its identity. The content is part of it, so a reused id never swallows another request."""
+        content = self.request.model_dump(exclude={"reply_to", "request_id"})
+        return digest("request", self.request.request_id or self.origin, content)
+
+
+class Reinforce(Message):
+    kind: Literal["reinforce"] = "reinforce"
+    user_id: str
+    memory_ids: tuple[str, ...]
+    at: datetime
+
+
+class Sweep(Message):
+    """Evict and purge whatever of this user's is due."""
+
+    kind: Literal["sweep"] = "sweep"
+    user_id: str
+
+
+class Repair(Message):
+    """A writer that had been overtaken may have written old states of these keys."""
+
+    kind: Literal["repair"] = "repair"
+    user_id: str
+    keys: tuple[str, ...]
+    since: datetime
+
+
+Command = Annotated[Learn | Perform | Reinforce | Sweep | Repair, Field(discriminator="kind")]
+
+
+def is_urgent(command: Command) -> bool:
+    """Urgent commands need no model, and never queue behind those that do."""
+    if isinstance(command, Perform):
+        return not isinstance(command.request, Remember | Correct)
+    return isinstance(command, Reinforce | Repair)
+
+
+class Hit(Message):
+    """The memories that one query matched, or with `erased` the order to drop a user's counts."""
+
+    user_id: str
+    request_id: str
+    memory_ids: tuple[str, ...] = ()
+    at: datetime
+    erased: bool = False
+
+
+class HitCount(Record):
+    memory_id: str
+    window_start: datetime
+    count: int
+
+
+class DeadLetter(Message):
+    cause: str
+    origin: Origin
+    at: datetime
+    user_id: str | None = None
+    record: str | None = Field(None, description="The record as it came, if it is at hand.")
+    encoding: Literal["utf-8", "base64"] = "utf-8"

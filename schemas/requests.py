@@ -1,0 +1,83 @@
+"""The `requests` topic: every operation other than turns and queries."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from .base import MAX_FACT_CHARS, Id, Metadata, OptionalId, OptionalMoment
+from .memories import Tier
+from .queries import Addressed
+
+FactText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_FACT_CHARS)]
+
+
+class Remember(Addressed):
+    """Store a fact as it is worded. What is left out is classified."""
+
+    op: Literal["remember"] = "remember"
+    fact: FactText
+    importance: float | None = Field(None, ge=0, le=1)
+    tier: Tier | None = None
+    category: OptionalId = None
+    event_date: date | None = None
+    session_id: OptionalId = None
+    agent_id: OptionalId = None
+    timestamp: OptionalMoment = None
+    metadata: Metadata = {}
+
+
+class Correct(Addressed):
+    """Reword a memory. It keeps its id, and its history keeps the old text."""
+
+    op: Literal["correct"] = "correct"
+    memory_id: Id
+    fact: FactText
+
+
+class Forget(Addressed):
+    """Remove a memory, and the versions that it superseded, for good."""
+
+    op: Literal["forget"] = "forget"
+    memory_id: Id
+
+
+class Restore(Addressed):
+    """Bring back an evicted memory with a new lifetime."""
+
+    op: Literal["restore"] = "restore"
+    memory_id: Id
+
+
+class Pin(Addressed):
+    """A pinned memory is never evicted and is in every context."""
+
+    op: Literal["pin"] = "pin"
+    memory_id: Id
+    pinned: bool = True
+
+
+class Feedback(Addressed):
+    """`used` counts as a hit; `wrong` undoes the last hardening."""
+
+    op: Literal["feedback"] = "feedback"
+    memory_id: Id
+    verdict: Literal["used", "wrong"]
+
+
+class EndSession(Addressed):
+    """Evict the session's `session`-tier memories, including those of turns still in flight."""
+
+    op: Literal["end_session"] = "end_session"
+    session_id: Id
+
+
+class Erase(Addressed):
+    """Remove everything about a user."""
+
+    op: Literal["erase"] = "erase"
+
+
+Request = Annotated[
+    Remember | Correct | Forget | Restore | Pin | Feedback | EndSession | Erase, Field(discriminator="op")
+]

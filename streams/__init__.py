@@ -1,0 +1,5 @@
+"""The Kafka edge: topics, connections and the Faust topology. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
