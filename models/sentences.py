@@ -1,0 +1,86 @@
+"""Cuts text in any script into sentences, in linear time, and finds the names in one."""
+
+import re
+from collections.abc import Iterator
+
+from ebbing.schemas import MAX_FACT_CHARS
+
+_END = re.compile(r"""(?<![.!?…])[.!?…]++["'”’)]*+(?=\s)|[。！？؟।۔።]++[」』”）]*+|\n""")
+_ABBREVIATION = re.compile(
+    r"(?:\b(?i:mrs?|ms|dr|prof|st|mt|jr|sr|vs|approx|apt|dept|e\.g|i\.e|[ap]\.m|u\.[sk])|(?<![\w'’])[A-HJ-Z]"
+    r"|\b(?:Jan|Feb|Aug|Sept?|Oct|Nov|Dec))\.\Z"
+)
+_BULLET = re.compile(r"\A(?:[-*•]|\d\d?[.)])\s+")
+_NAME = re.compile(r"(?<![\w'’-])[A-ZÀ-ÖØ-Þ][\w&-]+(?: [A-ZÀ-ÖØ-Þ][\w&-]+)*")
+_CALENDAR = re.compile(
+    r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|January|February|March|April|May|June|July|August"
+    r"|September|October|November|December"
+)
+_OPENER = re.compile(
+    r"(?:My|Our|The|An|Hey|Hi|Hello|Thanks|Wow|Oh|Yes|Yeah|Last|Next|This|On|In|At|User)\b ?"
+)
+_NAMED_SUBJECT = re.compile(r"['’]s |\s(?:is|has|was|and I|lives|works|likes|loves|moved)\b")
+_NOT_NAMES = frozenset(
+    [
+        "It",
+        "That",
+        "There",
+        "Here",
+        "He",
+        "She",
+        "We",
+        "They",
+        "What",
+        "Who",
+        "Let",
+        "Life",
+        "Work",
+        "Today",
+        "Everything",
+        "Everyone",
+        "Which",
+        "One",
+    ]
+)
+MAX_ENTITIES = 10
+
+
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    while len(text) - start > MAX_FACT_CHARS:
+        space = text.rfind(" ", start + MAX_FACT_CHARS // 2, start + MAX_FACT_CHARS)
+        end = space if space > 0 else start + MAX_FACT_CHARS
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+def _runs_on(text: str, end: int) -> bool:
+    """Whether the full stop before `end` only closes an abbreviation."""
+    tail, following = text[max(end - 10, 0) : end], text[end + 1 : end + 3]
+    if following in ("I ", "I'", "I’", "My", "We"):
+        return False
+    return bool(_ABBREVIATION.search(tail) or (following[:1].isdigit() and tail.lower().endswith(" no.")))
+
+
+def sentences(text: str) -> list[str]:
+    """Each is a slice of `text` that holds a word and fits in a fact."""
+    ends = [found.end() for found in _END.finditer(text) if not _runs_on(text, found.end())]
+    whole = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
+    pieces = (_BULLET.sub("", piece.strip()) for sentence in whole for piece in _pieces(sentence))
+    return [piece for piece in pieces if any(map(str.isalnum, piece))]
+
+
+def entities(sentence: str) -> tuple[str, ...]:
+    """Capitalised names. The first word has a capital anyway, so it must also act as a subject."""
+    names = []
+    for found in _NAME.finditer(sentence):
+        name = found[0]
+        if found.start() == 0:
+            if opener := _OPENER.match(name):
+                name = name[opener.end() :]
+            elif name.endswith("ing") or not _NAMED_SUBJECT.match(sentence, found.end()):
+                name = name.partition(" ")[2]
+        if name and name not in _NOT_NAMES and not _CALENDAR.fullmatch(name):
+            names.append(name)
+    return tuple(dict.fromkeys(names))[:MAX_ENTITIES]
