@@ -1,0 +1,182 @@
+"""One user's memories in RAM: numpy columns, and an inverted index over them."""
+
+import math
+import sys
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ebbing.schemas import Memory
+
+from .decay import ends_at
+from .profile import Profile
+from .terms import terms
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Vectors = NDArray[np.float32]
+
+# On these grids every partial sum of a dot product of unit vectors is exact in float32, so a cosine does
+# not depend on the order in which BLAS adds, which varies with a row's position. It costs about 0.0002.
+_MEMORY_GRID = 2**12
+_QUERY_GRID = 2**11
+
+_MEMORY_BYTES = 3_000
+_ENTRY_BYTES = 700
+_KEY_BYTES = 180
+
+
+class Columns(NamedTuple):
+    """Times are POSIX seconds."""
+
+    active: Floats
+    leads: Floats
+    created: Floats
+    stated: Floats
+    accessed: Floats
+    ends: Floats
+    decay_lambda: Floats
+    importance: Floats
+    length: Floats
+
+
+def _on_grid(vectors: Vectors, grid: int) -> Vectors:
+    scaled = np.multiply(vectors, grid, dtype=np.float32)
+    np.rint(scaled, out=scaled)
+    scaled /= grid
+    return scaled
+
+
+def _size(memory: Memory) -> int:
+    texts = sys.getsizeof(memory.fact) + sys.getsizeof(memory.quote)
+    metadata = 6 * len(repr(memory.metadata)) if memory.metadata else 0
+    return _MEMORY_BYTES + texts + metadata + _ENTRY_BYTES * len(memory.history)
+
+
+class WorkingSet:
+    """Rows are dense: a removal moves the last row into the gap."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.memories: list[Memory] = []
+        self._rows: dict[str, int] = {}
+        self._postings: dict[str, array[int]] = {}
+        self._table: Floats = np.empty((len(Columns._fields), 0))
+        self._vectors: Vectors = np.empty((0, 0), np.float32)
+        self._bytes = 0
+
+    def __len__(self) -> int:
+        return len(self.memories)
+
+    def __iter__(self) -> Iterator[Memory]:
+        return iter(self.memories)
+
+    def get(self, memory_id: str) -> Memory | None:
+        row = self._rows.get(memory_id)
+        return None if row is None else self.memories[row]
+
+    def row(self, memory_id: str) -> int | None:
+        return self._rows.get(memory_id)
+
+    @property
+    def nbytes(self) -> int:
+        index = _KEY_BYTES * len(self._postings)
+        return _MEMORY_BYTES + self._bytes + index + self._table.nbytes + self._vectors.nbytes
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(*self._table[:, : len(self)])
+
+    def cosines(self, vector: Vectors) -> Floats:
+        return (self._vectors[: len(self)] @ _on_grid(vector, _QUERY_GRID)).astype(np.float64)
+
+    def having(self, key: str) -> Rows:
+        return np.array(self._postings.get(key, ()), np.intp)
+
+    def put(self, memories: Sequence[Memory], vectors: Vectors) -> None:
+        """Insert, or replace by id."""
+        latest = {memory.id: place for place, memory in enumerate(memories)}
+        if not latest:
+            return
+        vectors = _on_grid(vectors, _MEMORY_GRID)
+        if len(latest) < len(memories):
+            memories, vectors = [memories[place] for place in latest.values()], vectors[list(latest.values())]
+        self.remove(latest)
+        start, end = len(self), len(self) + len(memories)
+        if end > len(self._vectors):
+            self._resize(max(end, start + start // 4 + 4), vectors.shape[1])
+        self._vectors[start:end] = vectors
+        values = [
+            self._values(memory, self._index(memory, row)) for row, memory in enumerate(memories, start)
+        ]
+        self._table[:, start:end] = np.array(values).T
+        self.memories += memories
+        self._bytes += sum(map(_size, memories))
+
+    def update(self, memory: Memory) -> None:
+        """Replace a memory, keeping its vector."""
+        row = self._rows[memory.id]
+        old, length = self.memories[row], self._table[-1, row]
+        if (old.fact, old.speaker, old.entities) != (memory.fact, memory.speaker, memory.entities):
+            self._unindex(old, row)
+            length = self._index(memory, row)
+        self._table[:, row] = self._values(memory, length)
+        self.memories[row] = memory
+        self._bytes += _size(memory) - _size(old)
+
+    def remove(self, ids: Iterable[str]) -> None:
+        """Ids that are not here are ignored."""
+        for memory_id in list(ids):
+            if (row := self._rows.get(memory_id)) is None:
+                continue
+            self._bytes -= _size(self.memories[row])
+            self._unindex(self.memories[row], row)
+            moved, last = self.memories.pop(), len(self)
+            if row != last:
+                self._unindex(moved, last)
+                self._index(moved, row)
+                self.memories[row] = moved
+                self._table[:, row], self._vectors[row] = self._table[:, last], self._vectors[last]
+        if len(self) < len(self._vectors) // 4:
+            self._resize(len(self), self._vectors.shape[1])
+
+    def _resize(self, capacity: int, dimensions: int) -> None:
+        table, vectors = np.empty((len(self._table), capacity)), np.empty((capacity, dimensions), np.float32)
+        if used := len(self):
+            table[:, :used], vectors[:used] = self._table[:, :used], self._vectors[:used]
+        self._table, self._vectors = table, vectors
+
+    def _values(self, memory: Memory, length: float) -> tuple[float, ...]:
+        end = ends_at(memory, self.profile)
+        return (
+            memory.status == "active",
+            memory.safety or memory.pinned,
+            memory.created_at.timestamp(),
+            memory.stated_at.timestamp(),
+            memory.last_accessed_at.timestamp(),
+            end.timestamp() if end else math.inf,
+            memory.decay_lambda,
+            memory.importance,
+            length,
+        )
+
+    def _index(self, memory: Memory, row: int) -> int:
+        self._rows[memory.id] = row
+        keys = set(terms(memory.fact))
+        for key in keys:
+            if key in self._postings:
+                self._postings[key].append(row)
+            else:
+                self._postings[key] = array("i", (row,))
+        return len(keys)
+
+    def _unindex(self, memory: Memory, row: int) -> None:
+        del self._rows[memory.id]
+        for key in set(terms(memory.fact)):
+            self._postings[key].remove(row)
+            if not self._postings[key]:
+                del self._postings[key]
