@@ -32,3 +32,9 @@ from .working_set import WorkingSet as WorkingSet
 from .dates import event_date as event_date
 from .statements import attribute_of as attribute_of
 from .statements import relate as relate
+from .quotes import find_quote as find_quote
+from .quotes import own_words as own_words
+from .secrets import holds_secret as holds_secret
+from .vetting import Rejection as Rejection
+from .vetting import settle as settle
+from .vetting import vet as vet

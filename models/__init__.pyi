@@ -3,3 +3,5 @@ from .protocols import Embedder as Embedder
 from .protocols import Extractor as Extractor
 from .protocols import Vectors as Vectors
 from .local import LocalExtractor as LocalExtractor
+from .llm import LLMExtractor as LLMExtractor
+from .openai_embedder import OpenAIEmbedder as OpenAIEmbedder
