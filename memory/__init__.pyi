@@ -26,7 +26,7 @@ from .reconciliation import reconcile as reconcile
 from .context import assemble as assemble
 from .filters import failed_filter as failed_filter
 from .ranking import embedded_text as embedded_text
-from .ranking import explain as explain
+from .explanation import explain as explain
 from .ranking import rank as rank
 from .working_set import WorkingSet as WorkingSet
 from .dates import event_date as event_date
@@ -38,3 +38,6 @@ from .secrets import holds_secret as holds_secret
 from .vetting import Rejection as Rejection
 from .vetting import settle as settle
 from .vetting import vet as vet
+from .views import forecast as forecast
+from .views import listing as listing
+from .views import versions as versions

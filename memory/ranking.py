@@ -4,66 +4,128 @@ from datetime import datetime
 
 import numpy as np
 
-from ebbing.schemas import Fact, Policy, Query, Result
+from ebbing.schemas import Fact, Memory, Policy, Query, Result
 
-from .context import assemble
 from .filters import filter_tests
-from .terms import terms
-from .working_set import Vectors, WorkingSet
+from .freshness import CONTENDERS, overtakings
+from .question import Question, read_question
+from .relevance import Match, match
+from .working_set import Floats, Mask, Vectors, WorkingSet
+
+_DAY = 86_400
+_RETENTION_FLOOR = 0.85
 
 
 def embedded_text(fact: Fact) -> str:
     return fact.fact
 
 
+def _last_stated(memory: Memory, moment: datetime) -> float:
+    statements = (entry.at for entry in memory.history if entry.kind == "stated" and entry.at <= moment)
+    return max((memory.created_at, *statements)).timestamp()
+
+
+class Ranking:
+    """One query's scores, by row, over a working set that is not empty."""
+
+    def __init__(
+        self, memories: WorkingSet, query: Query, vector: Vectors | None, now: datetime, policy: Policy
+    ) -> None:
+        self._memories, self._query, self._columns = memories, query, memories.columns
+        self._moment = (query.at or now).timestamp()
+        self._asked = vector is not None
+        self.valid = self._valid()
+        self._stated = self._stated_before(query.at) if query.at else self._columns.stated
+        idle_days = self._days_since(self._stated if query.at else self._columns.accessed)
+        self._retention = np.exp(-self._columns.decay_lambda * idle_days)
+        self.overtakers: set[int] = set()
+        if vector is None:
+            nothing = np.zeros(len(memories))
+            self._match = Match(nothing, nothing, nothing, self.valid)
+            self._score = self._columns.importance * self._retention
+            self.candidates = self._filtered(self.valid.copy())
+            return
+        question = read_question(query.q, query.at or now)
+        self._match = match(memories, question, vector, self.valid)
+        if policy != "balanced":
+            self._match = self._match._replace(relevance=self._match.similarity)
+        self._score = self._scored(policy)
+        self.candidates = self._filtered(self.valid & self._match.relevant)
+        if policy == "balanced" and question.wants_the_latest:
+            self._let_the_fresher_lead(question)
+
+    def _valid(self) -> Mask:
+        begun = self._columns.created <= self._moment if self._query.at else self._columns.active > 0
+        return begun & (self._moment < self._columns.ends)
+
+    def _stated_before(self, at: datetime) -> Floats:
+        stated = self._columns.stated.copy()
+        for row in np.flatnonzero(self.valid & (stated > self._moment)).tolist():
+            stated[row] = _last_stated(self._memories.memories[row], at)
+        return stated
+
+    def _days_since(self, moments: Floats) -> Floats:
+        return np.maximum(self._moment - moments, 0) / _DAY
+
+    def _scored(self, policy: Policy) -> Floats:
+        relevance = self._match.relevance
+        if policy == "balanced":
+            return relevance * (_RETENTION_FLOOR + (1 - _RETENTION_FLOOR) * self._retention)
+        if policy == "product":
+            return relevance * self._retention
+        strength = 10 * np.maximum(self._columns.importance, 0.1)
+        recency: Floats = np.exp(-self._days_since(self._columns.created) / strength)
+        return 0.7 * relevance + 0.3 * recency
+
+    def _filtered(self, mask: Mask) -> Mask:
+        memories = self._memories.memories
+        for _, test in filter_tests(self._query.filters):
+            mask[[row for row in np.flatnonzero(mask).tolist() if not test(memories[row])]] = False
+        return mask
+
+    def _let_the_fresher_lead(self, question: Question) -> None:
+        """The newer takes the older's score, and wins the tie."""
+        best = self.best(self.candidates, CONTENDERS)
+        before = {row: self._score[row] for row in best}
+        for newer, older in overtakings(self._memories, best, question, self._match.relevance, self._stated):
+            self._score[newer] = max(self._score[newer], before[older])
+            self.overtakers.add(newer)
+
+    def _order(self, row: int) -> tuple[float, float, str, str, datetime]:
+        memory = self._memories.memories[row]
+        return -self._score[row], -self._stated[row], memory.fact, memory.speaker or "", memory.created_at
+
+    def best(self, among: Mask, count: int) -> list[int]:
+        rows = np.flatnonzero(among)
+        if len(rows) > count:
+            scores = self._score[rows]
+            rows = rows[scores >= np.partition(scores, -count)[-count]]
+        return sorted(rows.tolist(), key=self._order)[:count]
+
+    def result(self, row: int, matched: bool) -> Result:
+        scores = {
+            "similarity": min(self._match.similarity[row], 1.0),
+            "keyword_score": self._match.keyword[row],
+            "relevance": min(self._match.relevance[row], 1.0),
+            "decay_score": self._retention[row],
+            "score": min(self._score[row], 1.0),
+            "matched": matched and self._asked,
+        }
+        return Result.model_validate(vars(self._memories.memories[row]) | scores)
+
+    def results(self) -> list[Result]:
+        top = self.best(self.candidates, self._query.top_n)
+        leads = self.valid & (self._columns.leads > 0)
+        if self._query.view == "search" or not leads.any():
+            return [self.result(row, True) for row in top]
+        leading = self.best(leads, len(leads))
+        leading.sort(key=lambda row: not self._memories.memories[row].safety)
+        rest = self.best(self.candidates & ~leads, self._query.top_n)
+        return [self.result(row, row in top) for row in leading] + [self.result(row, True) for row in rest]
+
+
 def rank(
     working_set: WorkingSet, query: Query, vector: Vectors | None, now: datetime, policy: Policy
 ) -> list[Result]:
-    if not working_set:
-        return []
-    c, memories = working_set.columns, working_set.memories
-    moment = (query.at or now).timestamp()
-    valid = (c.created <= moment if query.at else c.active > 0) & (moment < c.ends)
-    since = np.where(c.stated <= moment, c.stated, c.created) if query.at else c.accessed
-    decay = np.exp(-c.decay_lambda * np.maximum(moment - since, 0) / 86400)
-    cosine, keyword = np.zeros((2, len(memories)))
-    allowed = valid.copy()
-    for _, test in filter_tests(query.filters):
-        allowed &= np.array([test(memory) for memory in memories])
-    relevance, score = cosine, c.importance * decay
-    if vector is not None:
-        cosine = working_set.cosines(vector)
-        for term in sorted(set(terms(query.q[:2000]))):
-            rows = working_set.having(term)
-            keyword[rows] += np.log(1 + valid.sum() / (valid[rows].sum() + 0.5))
-        keyword /= keyword.max() or 1
-        allowed &= (cosine > 0.2) | (keyword > 0)
-        relevance = 0.7 * cosine + 0.3 * keyword if policy == "balanced" else cosine
-        score = relevance * (0.8 + 0.2 * decay if policy == "balanced" else decay)
-        if policy == "blend":
-            age = np.maximum(moment - c.created, 0) / 86400
-            score = 0.7 * cosine + 0.3 * np.exp(-age / (10 * np.maximum(c.importance, 0.1)))
-    top = sorted(np.flatnonzero(allowed), key=lambda r: (-score[r], -c.stated[r], memories[r].fact))
-    top = top[: query.top_n]
-    leading = list(np.flatnonzero(valid & (c.leads > 0))) if query.view != "search" else []
-    leading.sort(key=lambda r: (not memories[r].safety, memories[r].fact))
-    return [
-        Result(
-            **vars(memories[row]),
-            similarity=cosine[row],
-            keyword_score=keyword[row],
-            relevance=relevance[row],
-            decay_score=decay[row],
-            score=score[row],
-            matched=vector is not None and row in top,
-        )
-        for row in dict.fromkeys(leading + top)
-    ]
-
-
-def explain(
-    working_set: WorkingSet, query: Query, vector: Vectors | None, now: datetime, policy: Policy
-) -> tuple[str, Result | None]:
-    _, fitted = assemble(rank(working_set, query, vector, now, policy), query.max_tokens)
-    result = next((result for result in fitted if result.id == query.memory_id), None)
-    return "Returned." if result else "Not returned.", result
+    """The `top_n` that match. In a context, safety facts and pinned ones come first and take no place."""
+    return Ranking(working_set, query, vector, now, policy).results() if working_set else []

@@ -37,6 +37,10 @@ def _characters(run: str) -> list[str]:
     return pairs + [single for single in singles if single not in _STOP]
 
 
+def content_words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text.casefold()) if word not in _STOP]
+
+
 def terms(text: str) -> list[str]:
     """Without case, accents or function words. `QX-4417` gives `qx`, `4417` and `qx4417`."""
     extra: list[str] = []
@@ -44,10 +48,10 @@ def terms(text: str) -> list[str]:
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
         extra = [term for run in _RUN.findall(text) for term in _characters(run)]
         text = _RUN.sub(" ", text)
-    text = text.casefold()
     if _DIGIT.search(text):
-        extra += ["".join(_WORD.findall(code)) for code in _COMPOUND.findall(text) if _DIGIT.search(code)]
-    stems: list[str] = _stemmer.stemWords([word for word in _WORD.findall(text) if word not in _STOP])
+        codes = filter(_DIGIT.search, _COMPOUND.findall(text.casefold()))
+        extra += ["".join(_WORD.findall(code)) for code in codes]
+    stems: list[str] = _stemmer.stemWords(content_words(text))
     return stems + extra
 
 

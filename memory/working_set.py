@@ -4,6 +4,7 @@ import math
 import sys
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from ebbing.schemas import Memory
 
 from .decay import ends_at
+from .names import Link, links
 from .profile import Profile
 from .terms import terms
 
@@ -24,6 +26,12 @@ Vectors = NDArray[np.float32]
 # not depend on the order in which BLAS adds, which varies with a row's position. It costs about 0.0002.
 _MEMORY_GRID = 2**12
 _QUERY_GRID = 2**11
+
+REACH = 2
+_CONVERSATION_PAUSE_SECONDS = 3_600
+
+# No term begins with one of these, so they share the index.
+SPEAKER, ENTITY, LINK = ">", "@", "="
 
 _MEMORY_BYTES = 3_000
 _ENTRY_BYTES = 700
@@ -41,7 +49,19 @@ class Columns(NamedTuple):
     ends: Floats
     decay_lambda: Floats
     importance: Floats
-    length: Floats
+    event: Floats
+    """Its `event_date` as an ordinal, or NaN."""
+    session: Floats
+    """A hash, or NaN for a memory that came from no turn and no session."""
+    has_speaker: Floats
+
+
+class Layout(NamedTuple):
+    """Where each row was said. Turns take consecutive slots; `REACH` empty ones flank a conversation."""
+
+    slot: Rows
+    conversation: Rows
+    slots: int
 
 
 def _on_grid(vectors: Vectors, grid: int) -> Vectors:
@@ -57,6 +77,38 @@ def _size(memory: Memory) -> int:
     return _MEMORY_BYTES + texts + metadata + _ENTRY_BYTES * len(memory.history)
 
 
+@lru_cache(maxsize=64)
+def _speaker_keys(speaker: str) -> tuple[str, ...]:
+    return tuple(SPEAKER + term for term in terms(speaker))
+
+
+def _keys(memory: Memory, its_links: Sequence[Link]) -> set[str]:
+    keys = set(terms(memory.fact))
+    if memory.speaker:
+        keys.update(_speaker_keys(memory.speaker))
+    for name in map(terms, memory.entities):
+        keys.update(name)
+        if len(name) == 1:
+            keys.add(ENTITY + name[0])
+    for link in its_links:
+        keys.update(LINK + term for term in (link.role, *link.name))
+    return keys
+
+
+def _session(memory: Memory) -> float:
+    return hash(memory.session_id) % 2**53 if memory.session_id or memory.source_turn_ids else math.nan
+
+
+def _lay_out(session: Floats, created: Floats) -> Layout:
+    order = np.lexsort((created, session))
+    pause = np.diff(created[order], prepend=-math.inf)
+    opens = (np.diff(session[order], prepend=math.nan) != 0) | (pause > _CONVERSATION_PAUSE_SECONDS)
+    slot, conversation = np.empty((2, len(order)), np.intp)
+    slot[order] = np.cumsum(np.where(opens, REACH + 1, pause > 0))
+    conversation[order] = np.cumsum(opens) - 1
+    return Layout(slot, conversation, int(slot[order[-1]]) + REACH + 1)
+
+
 class WorkingSet:
     """Rows are dense: a removal moves the last row into the gap."""
 
@@ -67,6 +119,8 @@ class WorkingSet:
         self._postings: dict[str, array[int]] = {}
         self._table: Floats = np.empty((len(Columns._fields), 0))
         self._vectors: Vectors = np.empty((0, 0), np.float32)
+        self._links: dict[int, list[Link]] = {}
+        self._layout: Layout | None = None
         self._bytes = 0
 
     def __len__(self) -> int:
@@ -91,6 +145,24 @@ class WorkingSet:
     def columns(self) -> Columns:
         return Columns(*self._table[:, : len(self)])
 
+    @property
+    def layout(self) -> Layout:
+        if self._layout is None:
+            self._layout = _lay_out(self.columns.session, self.columns.created)
+        return self._layout
+
+    def likeness(self, row: int, other: int) -> float:
+        return float(self._vectors[row].astype(np.float64) @ self._vectors[other])
+
+    def links(self, term: str, among: Mask) -> set[Link]:
+        """The links of the memories that use the term as a role or in a name."""
+        return {
+            link for row in self._postings.get(LINK + term, ()) if among[row] for link in self._links[row]
+        }
+
+    def count(self, key: str) -> int:
+        return len(self._postings.get(key, ()))
+
     def cosines(self, vector: Vectors) -> Floats:
         return (self._vectors[: len(self)] @ _on_grid(vector, _QUERY_GRID)).astype(np.float64)
 
@@ -110,21 +182,22 @@ class WorkingSet:
         if end > len(self._vectors):
             self._resize(max(end, start + start // 4 + 4), vectors.shape[1])
         self._vectors[start:end] = vectors
-        values = [
-            self._values(memory, self._index(memory, row)) for row, memory in enumerate(memories, start)
-        ]
-        self._table[:, start:end] = np.array(values).T
+        self._table[:, start:end] = np.array([self._values(memory) for memory in memories], np.float64).T
+        for row, memory in enumerate(memories, start):
+            self._index(memory, row)
         self.memories += memories
         self._bytes += sum(map(_size, memories))
 
     def update(self, memory: Memory) -> None:
         """Replace a memory, keeping its vector."""
         row = self._rows[memory.id]
-        old, length = self.memories[row], self._table[-1, row]
+        old = self.memories[row]
         if (old.fact, old.speaker, old.entities) != (memory.fact, memory.speaker, memory.entities):
             self._unindex(old, row)
-            length = self._index(memory, row)
-        self._table[:, row] = self._values(memory, length)
+            self._index(memory, row)
+        if (old.created_at, _session(old)) != (memory.created_at, _session(memory)):
+            self._layout = None
+        self._table[:, row] = self._values(memory)
         self.memories[row] = memory
         self._bytes += _size(memory) - _size(old)
 
@@ -150,7 +223,7 @@ class WorkingSet:
             table[:, :used], vectors[:used] = self._table[:, :used], self._vectors[:used]
         self._table, self._vectors = table, vectors
 
-    def _values(self, memory: Memory, length: float) -> tuple[float, ...]:
+    def _values(self, memory: Memory) -> tuple[float, ...]:
         end = ends_at(memory, self.profile)
         return (
             memory.status == "active",
@@ -161,22 +234,25 @@ class WorkingSet:
             end.timestamp() if end else math.inf,
             memory.decay_lambda,
             memory.importance,
-            length,
+            memory.event_date.toordinal() if memory.event_date else math.nan,
+            _session(memory),
+            bool(memory.speaker),
         )
 
-    def _index(self, memory: Memory, row: int) -> int:
-        self._rows[memory.id] = row
-        keys = set(terms(memory.fact))
-        for key in keys:
+    def _index(self, memory: Memory, row: int) -> None:
+        self._rows[memory.id], self._layout = row, None
+        if its_links := links(memory):
+            self._links[row] = its_links
+        for key in _keys(memory, its_links):
             if key in self._postings:
                 self._postings[key].append(row)
             else:
                 self._postings[key] = array("i", (row,))
-        return len(keys)
 
     def _unindex(self, memory: Memory, row: int) -> None:
         del self._rows[memory.id]
-        for key in set(terms(memory.fact)):
+        self._layout = None
+        for key in _keys(memory, self._links.pop(row, ())):
             self._postings[key].remove(row)
             if not self._postings[key]:
                 del self._postings[key]

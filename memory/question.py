@@ -1,0 +1,52 @@
+"""What the wording of a query says, apart from its embedding."""
+
+import re
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+
+from dateutil.relativedelta import relativedelta
+
+from .dates import event_date
+from .terms import terms
+
+_ENDS_CHARS = 2_000
+_DATED_CHARS = 300
+_ABOUT_THE_PAST = re.compile(
+    r"\b(?:did|was|were|used to|ago|before|previous(?:ly)?|former(?:ly)?|first|original(?:ly)?|ever)\b"
+)
+_STILL_OPEN = re.compile(r"\b(?:last|latest|recent(?:ly)?|now|current(?:ly)?)\b")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+
+class Question(NamedTuple):
+    terms: list[str]
+    period: tuple[date, date] | None
+    """The first day of a period that it names, and the day after the last."""
+    wants_the_latest: bool
+
+
+def _period(text: str, moment: datetime) -> tuple[date, date] | None:
+    """The calendar day, week, month or year around the date that the text names."""
+    day = event_date(text, moment)
+    if day is None or day.year > 9000:
+        return None
+    if not re.search(rf"(?<!\d)0?{day.day}(?:st|nd|rd|th)?\b(?! (?:week|month|year))", text):
+        if re.search(r"\bweeks?\b", text):
+            monday = day - timedelta(days=day.weekday())
+            return monday, monday + timedelta(weeks=1)
+        if re.search(rf"\b(?:month|{_MONTHS[day.month - 1]})", text):
+            return day.replace(day=1), day + relativedelta(months=1, day=1)
+        if re.search(rf"\b(?:year|{day.year})", text):
+            return date(day.year, 1, 1), date(day.year + 1, 1, 1)
+    return day, day + timedelta(days=1)
+
+
+def read_question(text: str, moment: datetime) -> Question:
+    """Of a long text, only the two ends are read: the request is at one of them."""
+    if len(text) > 2 * _ENDS_CHARS:
+        text = f"{text[:_ENDS_CHARS]} {text[-_ENDS_CHARS:]}"
+    text = text.lower()
+    period = _period(text, moment) if len(text) <= _DATED_CHARS else None
+    looks_back = _ABOUT_THE_PAST.search(text) and not _STILL_OPEN.search(text)
+    has_ended = period and period[1] <= moment.date()
+    return Question(sorted(set(terms(text))), period, not (looks_back or has_ended))
