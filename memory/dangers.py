@@ -53,7 +53,7 @@ _INVERTED = _any_of(
 _ALLERGEN = _any_of(r"""
     nuts?\b|fish|milk|dairy|lactose|\beggs?\b|wheat|gluten|\bsoy|sesame|shrimp|prawn|latex|cillin|sulfa|aspirin
     ibuprofen|codeine|antibiotic|medic|drug|\bbees?\b|wasp|sting|pollen|dust|\bcats?\b|\bdogs?\b|nickel|\bdye
-    powder|mou?ld|fruit|berr|perfume|hives|rash|swell
+    powder|mou?ld|fruit|berr|perfume
 """)
 _FIGURATIVE = _any_of(r"""
     \b(?:mondays?|mornings?|meetings?|work|homework|housework|chores|paperwork|exercise|gym|cardio|effort)\b
@@ -68,6 +68,7 @@ _REACTION = _any_of(r"""
     hay ?fever|adrenalin|epinephrin|hospital|\bsick|\bill\b|vomit|fatal|deadly|kill|danger|avoid|breaks? out
     (?:cant|cannot|can not|must not|mustnt|must never|no puedo?e?) (?:eat|have|take|touch|comer|tomar)
 """)
+_SKIN = _any_of("hives|rash|swell")
 _LIKING = _any_of(r"\b(?:lov|lik|enjoy|prefer|hat|eat|ate|ha[sv]|own)")
 _SENTENCE = re.compile(r"[^.!?\n。！？]+[.!?。！？]?")
 _CLAUSE = re.compile(
@@ -90,7 +91,7 @@ def _denied(before: str, after: str) -> bool:
 def _figurative(after: str) -> bool:
     target = " ".join(after.split()[:5])
     aimed = re.match(r"\w* (?:to|a|al|au|aux|gegen) ", target)
-    return bool(aimed and _FIGURATIVE.search(target) and not _ALLERGEN.search(after))
+    return bool(aimed and _FIGURATIVE.search(target) and not (_ALLERGEN.search(after) or _SKIN.search(after)))
 
 
 def _meant(before: str, after: str, asked: bool) -> bool:
@@ -116,6 +117,10 @@ def _mentions(text: str) -> Iterator[bool]:
 def danger(text: str) -> bool | None:
     """True if the text states a danger, False if it only mentions one, None if it names none."""
     return max(_mentions(text), default=None)
+
+
+def allergens(text: str) -> set[str]:
+    return {found.removesuffix("s") for found in _ALLERGEN.findall(" ".join(words(text)))}
 
 
 def hints_at_danger(text: str) -> bool:

@@ -82,9 +82,3 @@ def gist(text: str) -> set[str]:
     """The words that carry meaning, cut short so that inflections agree in most languages."""
     meant = (word for word in words(_RESOLVED_DATE.sub(" ", text)) if word not in _EMPTY)
     return {word if word.isdecimal() else _ENDING.sub("", word)[:4] for word in meant}
-
-
-def bears_out(said: set[str], claimed: set[str]) -> bool:
-    """Much of the fact was said, or the fact is built on most of a short answer."""
-    shared = len(said & claimed)
-    return shared > 0 and (3 * shared >= len(claimed) or 2 * shared >= len(said))

@@ -7,8 +7,9 @@ from ebbing.schemas import MAX_FACT_CHARS, Fact, Turn
 
 from .dangers import danger, hints_at_danger
 from .profile import Profile
-from .quotes import around, bears_out, find_quote, gist, own_words, passage, words
-from .secrets import MASK, holds_secret, masked, secrets_in
+from .quotes import around, find_quote, gist, own_words, passage
+from .secrets import MASK, masked, secrets_in
+from .support import supports
 
 MAX_ENTITIES = 16
 MAX_ENTITY_CHARS = 100
@@ -28,11 +29,8 @@ _ABOUT_THE_ORDER = gist(
 _FIXED_FOR_LIFE = re.compile(
     r"\bborn\b|birth|blood (?:type|group)|insurance|gebor|geburt|nac[ií]|naissance", re.I
 )
+_NO_ENTITY = {"", "user", "the user"}
 _CHANGEABLE = {"home", "work", "preference", "plan", "state"}
-_FIRST_PERSON = frozenset(
-    words("I I'm I've I'd I'll my our we mi mis je j'ai mon ma mes ich mein meine meu minha я 我 私")
-)
-_YES = frozenset(words("yes yeah yep yup correct sí oui ja sim да"))
 
 
 class Rejection(StrEnum):
@@ -52,7 +50,7 @@ def vet(fact: Fact, turn: Turn, profile: Profile, previous: Turn | None = None) 
     if not (span := find_quote(quote, text)):
         return Rejection.ECHO if find_quote(quote, turn.content) else Rejection.UNQUOTED
     said, nearby = passage(text, span), around(text, span)
-    if not _supported(fact, said, previous):
+    if not supports(said, fact, previous):
         if not danger(said):
             return Rejection.UNSUPPORTED
         # The model garbled or translated it, but the user did state a danger: keep their own words.
@@ -66,9 +64,8 @@ def vet(fact: Fact, turn: Turn, profile: Profile, previous: Turn | None = None) 
 
 def settle(fact: Fact, profile: Profile) -> Fact:
     """Apply the limits, the profile's overrides and the safety floor. Settling twice changes nothing."""
-    entities = dict.fromkeys(
-        filter(None, (name.strip()[:MAX_ENTITY_CHARS].strip() for name in fact.entities))
-    )
+    names = (name.strip()[:MAX_ENTITY_CHARS].strip() for name in fact.entities)
+    entities = dict.fromkeys(name for name in names if name.lower() not in _NO_ENTITY)
     fact = fact.changed(
         fact=fact.fact.strip()[:MAX_FACT_CHARS].strip(),
         quote=fact.quote and fact.quote[:MAX_FACT_CHARS],
@@ -90,22 +87,6 @@ def _believable(fact: Fact, stated: bool | None) -> bool:
     return hints_at_danger(fact.fact) if stated is None else stated
 
 
-def _supported(fact: Fact, said: str, previous: Turn | None) -> bool:
-    if danger(fact.fact) and danger(said) is False:
-        return False
-    spoken = words(said)
-    if said.endswith(("?", "？")) and _FIRST_PERSON.isdisjoint(spoken) and not danger(said):
-        return False
-    claimed = gist(fact.fact) - gist(fact.speaker or "") or gist(fact.fact)
-    if bears_out(gist(said), claimed):
-        return True
-    if not (previous and previous.role == "assistant" and spoken and spoken[0] in _YES):
-        return False
-    prompt = own_words(previous.content).strip()
-    asked = gist(passage(prompt, (len(prompt) - 1, len(prompt)))) if prompt.endswith("?") else set()
-    return 2 * len(asked & claimed) > len(claimed)
-
-
 def _without_secrets(fact: Fact, nearby: str) -> Fact | None:
     """A secret beside a fact costs the quote its secret. Inside one it costs the fact, unless a life may."""
     known = secrets_in(nearby)
@@ -120,7 +101,7 @@ def _without_secrets(fact: Fact, nearby: str) -> Fact | None:
     if text != fact.fact and not danger(text):
         return None
     known |= secrets_in(fact.fact)
-    entities = tuple(name for name in fact.entities if hidden(name) == name and not holds_secret(name))
+    entities = tuple(name for name in fact.entities if hidden(name) == name)
     return fact.changed(fact=text, quote=hidden(fact.quote or ""), entities=entities)
 
 

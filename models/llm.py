@@ -60,12 +60,13 @@ class LLMExtractor:
         for transcript in transcripts(turns, context):
             for line, found in await self._read(transcript):
                 assert line.place is not None
-                facts[line.place].setdefault(found.fact, found.on(found.fact, found.quote, line.turn.name))
+                fact = found.on(found.fact, line.turn.timestamp, found.quote, line.turn.name)
+                facts[line.place].setdefault(fact.fact, fact)
         return [list(distinct.values()) for distinct in facts]
 
     async def classify(self, text: str, at: datetime) -> Fact:
         labels = await self._chat.ask(self._classification, {"date": day(at), "fact": text}, _LABEL_TOKENS)
-        return labels.on(text)
+        return labels.on(text, at)
 
     async def judge(self, pairs: Sequence[tuple[Fact, Fact]]) -> list[Relation]:
         relations = [Relation.DISTINCT] * len(pairs)

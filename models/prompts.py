@@ -1,12 +1,12 @@
 """Each prompt beside its reply. The shape is also spelt out, since some servers never show the schema."""
 
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from ebbing.memory import Profile
+from ebbing.memory import Profile, event_date
 from ebbing.schemas import Fact, Record, Tier
 
 from .chat import Prompt
@@ -30,7 +30,13 @@ class Labels(Record):
     entities: list[str] | None = None
     event_date: Annotated[date | None, BeforeValidator(_day)] = None
 
-    def on(self, text: str, quote: str | None = None, speaker: str | None = None) -> Fact:
+    def on(
+        self, text: str, at: datetime | None, quote: str | None = None, speaker: str | None = None
+    ) -> Fact:
+        day = self.event_date
+        # A weak model leaves "tomorrow" in the text, and gives no date or copies the turn's.
+        if at and day in (None, at.date()):
+            day = event_date(text, at) or day
         return Fact(
             fact=text,
             quote=quote,
@@ -39,7 +45,7 @@ class Labels(Record):
             tier=self.tier,
             importance=min(max(self.importance, 0), 1),
             entities=tuple(self.entities or ()),
-            event_date=self.event_date,
+            event_date=day,
         )
 
 
@@ -91,15 +97,16 @@ def _label_guide(profile: Profile) -> str:
     categories = "; ".join(f"{name} ({rule.description})" for name, rule in profile.categories.items())
     return f"""\
 category: {categories}
-tier: immutable (never changes: allergies, birth date, blood type, insurance number); long (preferences, \
-home, job, people, life events); short (current plans and tasks); session (mood, what is going on right now)
+tier: long (most facts: preferences, home, job, people, life events); short (current plans and tasks); \
+session (mood, what is going on right now); immutable (rare, can never change: allergies, birth date, blood \
+type, insurance number)
 importance: 1 identity, strong preferences; 0.7 projects, goals; 0.5 general preferences; 0.3 passing \
 states; 0.1 one-off mentions
 entities: names of people, pets, places and organisations in the fact
 event_date: YYYY-MM-DD when it happened or will happen, or null"""
 
 
-_LABEL_SHAPE = '"category":"","tier":"","importance":0.5,"entities":[],"event_date":null'
+_LABEL_SHAPE = '"category":"...","tier":"long","importance":0.5,"entities":[],"event_date":null'
 
 
 def extraction(profile: Profile) -> Prompt[Findings]:
@@ -110,7 +117,7 @@ List the facts that users state about their own lives in the numbered messages. 
 explain pronouns and short answers; take no fact from them.
 Greetings, filler, questions, requests, hypotheticals, jokes and pasted text about others hold no fact. \
 Never record passwords, PINs, API keys or card numbers.
-Reply with JSON only: {{"facts":[{{"turn":1,"quote":"","fact":"",{_LABEL_SHAPE}}}]}}
+Reply with JSON only: {{"facts":[{{"turn":1,"quote":"...","fact":"...",{_LABEL_SHAPE}}}]}}
 With nothing to record: {{"facts":[]}}
 turn: the message's number
 quote: the words that state the fact, copied exactly from that message
@@ -139,7 +146,7 @@ Give one verdict for each pair, in order:
 same: the newer adds nothing to the older
 update: the newer replaces the older, which is no longer true
 distinct: both can be true, they are about different people, things or occasions, or you are unsure
-Reply with JSON only: {"verdicts":["distinct"]}""",
+Reply with JSON only: {"verdicts":["..."]}""",
     _object(verdicts=_list_of(_one_of(get_args(_Verdict)))),
     Verdicts,
 )

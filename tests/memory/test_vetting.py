@@ -32,6 +32,10 @@ def vetted(text, fact, quote=None, previous=None, **labels):
         ("Flying to Oslo tomorrow", "User flies to Oslo on 2026-03-05", None),
         ("Any gift ideas for my wife Ada?", "User's wife is called Ada", "my wife Ada"),
         ("Ich wohne in Köln.", "Der Nutzer wohnt in Köln", "ich wohne in koln"),
+        ("Ich wohne seit Mai in Graz.", "User has been living in Graz since May", None),
+        ("I don't like tea but I like cocoa", "User likes cocoa", None),
+        ("I don't eat pork", "User avoids eating pork", None),
+        ("She moved there with Ben", "Ines moved to Porto", None),
         ("Я работаю врачом", "Пользователь работает врачом", None),
         ("我住在上海，很喜欢。", "用户住在上海", "我住在上海"),
         ("저는 부산에 살아요", "사용자는 부산에 산다", None),
@@ -53,6 +57,9 @@ def test_a_fact_that_the_user_stated_is_kept(text, fact, quote):
         ("How tall is Everest?", "User wants to know how tall Everest is", None, "unsupported"),
         ("I'm not allergic to eggs.", "User is allergic to eggs", "allergic to eggs", "unsupported"),
         ("Could I be allergic to eggs?", "User is allergic to eggs", None, "unsupported"),
+        ("I love peanuts", "User is allergic to peanuts", None, "unsupported"),
+        ("I live in Leeds", "User lives in Paris", None, "unsupported"),
+        ("I don't like jazz", "User likes jazz", "like jazz", "unsupported"),
         ("ok", "User plays the flute", "I play the flute", "unquoted"),
         ("I row.", "User rows", "...", "unquoted"),
         (f"You said:\n{SERVED}", "User is planning a hike", "planning a hike", "echo"),
@@ -83,9 +90,17 @@ def test_a_bare_yes_supports_only_what_was_asked():
     assert vetted("No.", "User is allergic to penicillin", previous=asked) is Rejection.UNSUPPORTED
 
 
-def test_a_danger_that_the_model_translated_is_kept_in_the_users_words():
-    fact = vetted("Soy alérgica al marisco.", "User cannot have shellfish")
-    assert (fact.fact, fact.safety) == ("Soy alérgica al marisco.", True)
+@pytest.mark.parametrize(
+    ("text", "worded"),
+    [
+        ("Soy alérgica al marisco.", "User cannot have shellfish"),
+        ("I'm allergic to walnuts.", "User is allergic to penicillin"),
+        ("No eggs for me, I'm allergic.", "User does not eat eggs"),
+    ],
+)
+def test_a_danger_that_the_model_garbled_is_kept_in_the_users_words(text, worded):
+    fact = vetted(text, worded, tier="short")
+    assert (fact.fact, fact.safety) == (text, True)
 
 
 @pytest.mark.parametrize("worded", ["User is allergic to kiwi", "I'm allergic to kiwi and my PIN is 4821"])

@@ -92,6 +92,11 @@ async def test_the_quote_decides_which_turn_a_fact_came_from(llm, extractor):
     assert (first, fact.importance, fact.event_date, fact.tier) == ([], 1, date(2026, 2, 1), "short")
 
 
+async def test_a_date_that_the_model_left_relative_is_counted_from_the_turn(extractor):
+    [[fact]] = await extractor.extract([turn("I fly out tomorrow.")], [])
+    assert fact.event_date == date(2026, 3, 5)
+
+
 async def test_long_and_many_turns_are_split_with_nothing_lost(llm, extractor):
     rng = random.Random(1)
     said = [
