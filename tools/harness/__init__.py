@@ -1,0 +1,16 @@
+"""Real Kafka and Weaviate for tests, benchmarks and demos. Not part of the wheel."""
+
+from .clusters import Cluster, cluster, why_no_cluster
+from .installs import HarnessError, why_no_launcher
+from .kafka import KafkaServer
+from .weaviate import WeaviateServer
+
+__all__ = [
+    "Cluster",
+    "HarnessError",
+    "KafkaServer",
+    "WeaviateServer",
+    "cluster",
+    "why_no_cluster",
+    "why_no_launcher",
+]
