@@ -7,14 +7,15 @@ from ebbing.schemas import Result
 
 # Whitespace, control characters, and the marks that reorder or hide text.
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]+")
-_PIECE = re.compile(r"[A-Z]?[a-z]{1,4}|[!-~]| (?=\d)")
+_PIECE = re.compile(rb"(?<=[a-z]{4})[a-z]{1,2}|[A-Z]?[a-z]{1,4}|\S| (?=[\d\x80-\xff])")
 
 
 def estimate_tokens(text: str) -> int:
-    """On the high side: a token for four letters, for a digit or a sign, and for most non-ASCII bytes."""
-    wide = len(text) - len(text.encode("ascii", "ignore"))
-    further_bytes = len(text.encode(errors="replace")) - len(text)
-    return len(_PIECE.findall(text)) + further_bytes + (wide + 3) // 4
+    """On the high side: a token for a word's first four letters, each two more, a digit or a sign.
+
+    Outside ASCII it is a token a byte, which is the most that a byte-level tokenizer takes.
+    """
+    return len(_PIECE.findall(text.encode(errors="replace")))
 
 
 def _line(number: int, result: Result) -> str:

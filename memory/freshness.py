@@ -1,44 +1,64 @@
 """Among the best results, the fresher of two on the same matter leads."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from ebbing.schemas import Memory
 
 from .question import Question
+from .relevance import Match
 from .terms import content_words, is_literal, terms
 from .working_set import Floats, WorkingSet
 
 # Only this many trade places, so freshness never costs a memory its place in a default answer.
 CONTENDERS = 5
 _LEAST_GAP_SECONDS = 3_600
-_LEAST_LIKENESS = 0.25
-_RELEVANCE_MARGIN = 0.16
+_MARGIN_PER_LIKENESS = 1.2
+_WIDEST_MARGIN = 0.2
+_OWNED_SUBJECT = re.compile(r"(?:my|our|(?:the )?user['’]s) (\w+)", re.IGNORECASE)
 
 
-def _same_frame(older: Memory, newer: Memory, shared: set[str]) -> bool:
-    """Both open with one activity ("I'm reading …") or one phrase of the query ("My favourite film …")."""
-    old, new = content_words(older.fact)[:2], content_words(newer.fact)[:2]
-    if not old or old[:1] != new[:1]:
+def _same_frame(older: Memory, newer: Memory, question: Question) -> bool:
+    """Both hold the whole of a query of several terms, or open with one activity: "I'm reading …"."""
+    old, new = (set(terms(memory.fact)).intersection(question.terms) for memory in (older, newer))
+    if not old <= new:
         return False
-    return old[0].endswith("ing") or (old == new and shared.issuperset(terms(" ".join(old))))
+    opening = content_words(older.fact)[:1]
+    ongoing = opening == content_words(newer.fact)[:1] and "".join(opening).endswith("ing")
+    return ongoing or len(old) == len(question.terms) > 1
+
+
+def _other_subject(older: Memory, newer: Memory, question: Question) -> bool:
+    """Where "my friend" lives is no news about where I live, though both have the query's word."""
+    owned = _OWNED_SUBJECT.match(newer.fact)
+    subject = owned[1] if owned else next(filter(newer.fact.startswith, newer.entities), None)
+    if not subject:
+        return False
+    old = set(terms(older.fact))
+    return old.isdisjoint(terms(subject)) and bool(old.intersection(question.terms, terms(newer.fact)))
+
+
+def _nearly_as_good(memories: WorkingSet, old: int, new: int, match: Match) -> bool:
+    """The more that the two share beyond their likeness to the query, the further behind the newer may be."""
+    shared = memories.likeness(old, new) - match.similarity[old] * match.similarity[new]
+    margin = min(_MARGIN_PER_LIKENESS * shared, _WIDEST_MARGIN)
+    return bool(match.relevance[old] - match.relevance[new] <= margin)
 
 
 def overtakings(
-    memories: WorkingSet, best: Sequence[int], question: Question, relevance: Floats, stated: Floats
+    memories: WorkingSet, best: Sequence[int], question: Question, match: Match, stated: Floats
 ) -> Iterator[tuple[int, int]]:
     """(newer, older) rows, where the newer is behind in `best` and should lead."""
-    pairs = [
-        (old, new) for old, new in combinations(best, 2) if stated[new] - stated[old] >= _LEAST_GAP_SECONDS
-    ]
-    rows = {row for pair in pairs for row in pair}
-    held = {row: set(terms(memories.memories[row].fact)).intersection(question.terms) for row in rows}
-    for old, new in pairs:
-        older, newer, lacking = memories.memories[old], memories.memories[new], held[old] - held[new]
-        if older.tier == "immutable" or older.speaker != newer.speaker or any(map(is_literal, lacking)):
-            continue
-        close = relevance[old] - relevance[new] <= _RELEVANCE_MARGIN
-        if (close and memories.likeness(old, new) >= _LEAST_LIKENESS) or (
-            not lacking and _same_frame(older, newer, held[new])
+    literals = [memories.having(term) for term in question.terms if is_literal(term) and memories.count(term)]
+    for old, new in combinations(best, 2):
+        older, newer = memories.memories[old], memories.memories[new]
+        if (
+            stated[new] - stated[old] >= _LEAST_GAP_SECONDS
+            and older.tier != "immutable"
+            and older.speaker == newer.speaker
+            and not any(old in rows and new not in rows for rows in literals)
+            and (_nearly_as_good(memories, old, new, match) or _same_frame(older, newer, question))
+            and not _other_subject(older, newer, question)
         ):
             yield new, old

@@ -15,7 +15,6 @@ _ABOUT_THE_PAST = re.compile(
     r"\b(?:did|was|were|used to|ago|before|previous(?:ly)?|former(?:ly)?|first|original(?:ly)?|ever)\b"
 )
 _STILL_OPEN = re.compile(r"\b(?:last|latest|recent(?:ly)?|now|current(?:ly)?)\b")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 class Question(NamedTuple):
@@ -34,7 +33,7 @@ def _period(text: str, moment: datetime) -> tuple[date, date] | None:
         if re.search(r"\bweeks?\b", text):
             monday = day - timedelta(days=day.weekday())
             return monday, monday + timedelta(weeks=1)
-        if re.search(rf"\b(?:month|{_MONTHS[day.month - 1]})", text):
+        if re.search(rf"\b(?:month|{day:%b})", text, re.IGNORECASE):
             return day.replace(day=1), day + relativedelta(months=1, day=1)
         if re.search(rf"\b(?:year|{day.year})", text):
             return date(day.year, 1, 1), date(day.year + 1, 1, 1)

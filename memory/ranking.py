@@ -87,7 +87,7 @@ class Ranking:
         """The newer takes the older's score, and wins the tie."""
         best = self.best(self.candidates, CONTENDERS)
         before = {row: self._score[row] for row in best}
-        for newer, older in overtakings(self._memories, best, question, self._match.relevance, self._stated):
+        for newer, older in overtakings(self._memories, best, question, self._match, self._stated):
             self._score[newer] = max(self._score[newer], before[older])
             self.overtakers.add(newer)
 

@@ -119,11 +119,11 @@ def match(memories: WorkingSet, question: Question, vector: Vectors, valid: Mask
     relevance, keyword, evidence = np.maximum(similarity, 0) * valid, np.zeros(len(valid)), similarity.copy()
     if found := _rarest_terms(memories, question, valid):
         for term in found:
-            evidence[term.rows] += 2 if term.decisive else _COVERAGE_CREDIT / len(question.terms)
+            evidence[term.rows] += np.inf if term.decisive else _COVERAGE_CREDIT / len(question.terms)
         keyword = _bm25(memories, found, int(np.count_nonzero(valid))) * valid
         best = keyword.max()
         keyword /= best
-        telling = 1 if any(map(is_literal, question.terms)) else min(best / _TELLING_SCORE, 1)
+        telling = 1 if any(term.decisive for term in found) else min(best / _TELLING_SCORE, 1)
         relevance += _KEYWORD_SHARE * telling * (keyword * max(relevance.max(), FLOOR) - relevance)
     relevance = _with_conversation(memories, relevance)
     _favour_speakers(memories, question, valid, relevance)

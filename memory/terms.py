@@ -24,10 +24,12 @@ _IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
 _ACCENT = re.compile("[\u0300-\u036f]")
 # `\w` leaves out the vowel signs of Indic scripts.
 _WORD = re.compile(r"[\w\u0900-\u0963\u0970-\u0dff]+")
+# A quicker way to the same words, for a cold load.
+_ASCII_WORDS = "".join(c.lower() if _WORD.match(c) else " " for c in map(chr, range(128)))
 _DIGIT = re.compile(r"\d")
 _COMPOUND = re.compile(r"\b\w++(?:[-./:]\w++)+")
 
-_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer = Stemmer.Stemmer("english")
 
 
 def _characters(run: str) -> list[str]:
@@ -38,7 +40,8 @@ def _characters(run: str) -> list[str]:
 
 
 def content_words(text: str) -> list[str]:
-    return [word for word in _WORD.findall(text.casefold()) if word not in _STOP]
+    words = text.translate(_ASCII_WORDS).split() if text.isascii() else _WORD.findall(text.casefold())
+    return [word for word in words if word not in _STOP]
 
 
 def terms(text: str) -> list[str]:

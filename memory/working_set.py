@@ -33,7 +33,8 @@ _CONVERSATION_PAUSE_SECONDS = 3_600
 # No term begins with one of these, so they share the index.
 SPEAKER, ENTITY, LINK = ">", "@", "="
 
-_MEMORY_BYTES = 3_000
+# As measured with tracemalloc on memories decoded from JSON.
+_MEMORY_BYTES = 4_200
 _ENTRY_BYTES = 700
 _KEY_BYTES = 180
 
