@@ -1,1 +1,12 @@
+from .client import Client as Client
+from .connecting import connect as connect
+from .embedded import Embedded as Embedded
 from .profile_files import load_profile as load_profile
+from .schemas import Change as Change
+from .schemas import EbbingError as EbbingError
+from .schemas import Memory as Memory
+from .schemas import Receipt as Receipt
+from .schemas import Reply as Reply
+from .schemas import Result as Result
+from .schemas import Turn as Turn
+from .settings import Settings as Settings

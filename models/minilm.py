@@ -56,6 +56,12 @@ class MiniLM:
         )
         self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "embed")
 
+    async def check(self) -> None:
+        self.embed_now(["warm up"])
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
     async def embed(self, texts: Sequence[str]) -> Vectors:
         # A short query takes about a millisecond, and must not queue behind a backlog of facts.
         if len(texts) <= 1 and sum(map(len, texts)) <= _INLINE_CHARS:

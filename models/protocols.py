@@ -19,8 +19,13 @@ Vectors = NDArray[np.float32]
 class Embedder(Protocol):
     name: str
 
+    async def check(self) -> None:
+        """Raise `Misconfigured` if it can never work."""
+
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """One unit row for each text, whatever else is in the batch."""
+
+    async def close(self) -> None: ...
 
 
 class Extractor(Protocol):

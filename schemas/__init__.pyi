@@ -1,6 +1,7 @@
 from .base import MAX_BATCH_TURNS as MAX_BATCH_TURNS
 from .base import MAX_CONTENT_CHARS as MAX_CONTENT_CHARS
 from .base import MAX_FACT_CHARS as MAX_FACT_CHARS
+from .base import MAX_ID_CHARS as MAX_ID_CHARS
 from .base import MAX_RECORD_BYTES as MAX_RECORD_BYTES
 from .base import Id as Id
 from .base import Message as Message
@@ -8,6 +9,7 @@ from .base import Metadata as Metadata
 from .base import Moment as Moment
 from .base import Origin as Origin
 from .base import Record as Record
+from .base import chunks as chunks
 from .base import digest as digest
 from .changes import CONTENT_TYPE as CONTENT_TYPE
 from .changes import Change as Change
@@ -29,7 +31,9 @@ from .commands import Perform as Perform
 from .commands import Reinforce as Reinforce
 from .commands import Repair as Repair
 from .commands import Sweep as Sweep
+from .commands import hits_owner as hits_owner
 from .commands import is_urgent as is_urgent
+from .commands import needs_model as needs_model
 from .errors import DeadlineExceeded as DeadlineExceeded
 from .errors import EbbingError as EbbingError
 from .errors import ErrorCode as ErrorCode
@@ -57,11 +61,13 @@ from .replies import Fault as Fault
 from .replies import Receipt as Receipt
 from .replies import Reply as Reply
 from .replies import ReturnAddress as ReturnAddress
+from .requests import MAX_IMPORT_MEMORIES as MAX_IMPORT_MEMORIES
 from .requests import Correct as Correct
 from .requests import EndSession as EndSession
 from .requests import Erase as Erase
 from .requests import Feedback as Feedback
 from .requests import Forget as Forget
+from .requests import Import as Import
 from .requests import Pin as Pin
 from .requests import Remember as Remember
 from .requests import Request as Request

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+T = TypeVar("T")
 
 MAX_ID_CHARS = 256
 MAX_CONTENT_CHARS = 200_000
@@ -19,6 +22,11 @@ MAX_RECORD_BYTES = 8 * 2**20
 def digest(*parts: object) -> str:
     """A 128-bit name for a tuple of values. JSON keeps ("ab", "c") apart from ("a", "bc")."""
     return hashlib.blake2b(json.dumps(parts, default=str).encode(), digest_size=16).hexdigest()
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    """Cut a list down to a limit."""
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def _integer_as_text(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Bytes to records and back."""
 
 import codecs
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,9 +14,7 @@ from .errors import Invalid, describe
 T = TypeVar("T")
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def load_json(raw: bytes | None) -> Any:

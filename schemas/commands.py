@@ -9,7 +9,7 @@ from .base import Message, Origin, Record, digest
 from .changes import Offsets
 from .memories import Fact
 from .replies import ReturnAddress
-from .requests import Correct, Remember, Request
+from .requests import Correct, Import, Remember, Request
 from .turns import TurnHeader
 
 
@@ -21,6 +21,7 @@ class Learn(Message):
     facts: tuple[Fact, ...] = ()
     source: str = ""
     failure: str | None = None
+    repeat: bool = Field(False, description="It was applied before; this only has its outcome published.")
 
     @property
     def user_id(self) -> str:
@@ -78,10 +79,14 @@ class Repair(Message):
 Command = Annotated[Learn | Perform | Reinforce | Sweep | Repair, Field(discriminator="kind")]
 
 
+def needs_model(request: Request) -> bool:
+    return isinstance(request, Remember | Correct | Import)
+
+
 def is_urgent(command: Command) -> bool:
     """Urgent commands need no model, and never queue behind those that do."""
     if isinstance(command, Perform):
-        return not isinstance(command.request, Remember | Correct)
+        return not needs_model(command.request)
     return isinstance(command, Reinforce | Repair)
 
 
@@ -93,6 +98,11 @@ class Hit(Message):
     memory_ids: tuple[str, ...] = ()
     at: datetime
     erased: bool = False
+
+
+def hits_owner(user_id: str) -> str:
+    """How the hit table names a user."""
+    return digest("hits", user_id)
 
 
 class HitCount(Record):

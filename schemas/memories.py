@@ -1,9 +1,9 @@
 """Facts as proposed, memories as stored, and results as returned."""
 
-from datetime import date, datetime
+from datetime import date
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from .base import Record
 
@@ -29,10 +29,11 @@ class Fact(Record):
 
 class HistoryEntry(Record):
     kind: HistoryKind
-    at: datetime
+    at: AwareDatetime
     reason: str | None = None
     session_id: str | None = None
     turn_id: str | None = None
+    agent_id: str | None = None
     previous: str | None = Field(None, description="The text before a correction.")
 
 
@@ -49,16 +50,16 @@ class Memory(Fact):
     session_id: str | None = None
     agent_id: str | None = None
     metadata: dict[str, Any] = {}
-    created_at: datetime = Field(description="When it was first stated.")
-    stated_at: datetime = Field(description="When it was last stated.")
-    last_accessed_at: datetime = Field(description="When it was last stated or recalled.")
-    valid_to: datetime | None = None
-    expires_at: datetime | None = None
-    evicted_at: datetime | None = None
-    decay_lambda: float
+    created_at: AwareDatetime = Field(description="When it was first stated.")
+    stated_at: AwareDatetime = Field(description="When it was last stated.")
+    last_accessed_at: AwareDatetime = Field(description="When it was last stated or recalled.")
+    valid_to: AwareDatetime | None = None
+    expires_at: AwareDatetime | None = None
+    evicted_at: AwareDatetime | None = None
+    decay_lambda: float = Field(ge=0)
     hit_count: int = 0
-    recalled_at: tuple[datetime, ...] = Field((), description="Its hardenings since it was last stated.")
-    hardened_at: datetime | None = Field(None, description="The last hardening or `wrong` feedback.")
+    recalled_at: tuple[AwareDatetime, ...] = Field((), description="Its hardenings since it was last stated.")
+    hardened_at: AwareDatetime | None = Field(None, description="The last hardening or `wrong` feedback.")
     history: tuple[HistoryEntry, ...] = ()
 
 

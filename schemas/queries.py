@@ -79,4 +79,7 @@ class Query(Addressed):
     min_seq: int = Field(0, ge=0, description="Answer from a state that includes this `seq`.")
     memory_id: OptionalId = Field(None, description="For `history` and `explain`.")
     status: OneOrMore[Status] = Field(("active",), description="For `list`.")
+    as_stored: bool = Field(
+        False, description="For `list`: do not show the lapsed as evicted before a sweep."
+    )
     cursor: OptionalId = Field(None, description="For `list` and `forecast`: the last page's `next_cursor`.")

@@ -11,7 +11,7 @@ from .memories import Memory, Result
 
 Action = Literal[
     "stored", "duplicate", "replaced", "corrected", "forgotten", "restored",
-    "pinned", "unpinned", "reinforced", "weakened", "unchanged", "ended", "erased",
+    "pinned", "unpinned", "reinforced", "weakened", "unchanged", "ended", "erased", "imported",
 ]  # fmt: skip
 
 
@@ -22,7 +22,9 @@ class Receipt(Record):
     user_id: str
     id: str | None = None
     replaced_id: str | None = None
-    count: int | None = Field(None, description="How many memories were forgotten, evicted or erased.")
+    count: int | None = Field(
+        None, description="How many memories were forgotten, evicted, erased or imported."
+    )
     at: datetime
     gone_by: datetime | None = Field(None, description="When the last copy is due to leave our topics.")
     seq: int = Field(description="Pass it as a query's `min_seq` to read this write.")

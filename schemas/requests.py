@@ -2,12 +2,15 @@
 
 from datetime import date
 from typing import Annotated, Literal
+from uuid import UUID
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, field_validator
 
 from .base import MAX_FACT_CHARS, Id, Metadata, OptionalId, OptionalMoment
-from .memories import Tier
+from .memories import Memory, Tier
 from .queries import Addressed
+
+MAX_IMPORT_MEMORIES = 100
 
 FactText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_FACT_CHARS)]
 
@@ -78,6 +81,24 @@ class Erase(Addressed):
     op: Literal["erase"] = "erase"
 
 
+class Import(Addressed):
+    """Store exported memories as they are, under this user. Those whose id is taken are left alone."""
+
+    op: Literal["import"] = "import"
+    memories: tuple[Memory, ...] = Field(min_length=1, max_length=MAX_IMPORT_MEMORIES)
+
+    @field_validator("memories")
+    @classmethod
+    def _well_formed(cls, memories: tuple[Memory, ...]) -> tuple[Memory, ...]:
+        for memory in memories:
+            if str(UUID(memory.id)) != memory.id or not 0 < len(memory.fact) <= MAX_FACT_CHARS:
+                raise ValueError(
+                    f"each needs a UUID for its id, and a fact of 1 to {MAX_FACT_CHARS} characters"
+                )
+        return memories
+
+
 Request = Annotated[
-    Remember | Correct | Forget | Restore | Pin | Feedback | EndSession | Erase, Field(discriminator="op")
+    Remember | Correct | Forget | Restore | Pin | Feedback | EndSession | Erase | Import,
+    Field(discriminator="op"),
 ]

@@ -1,0 +1,17 @@
+from .database import Database as Database
+from .meta import claim as claim
+from .meta import read_meta as read_meta
+from .meta import write_meta as write_meta
+from .records import Decision as Decision
+from .records import Ledger as Ledger
+from .records import Meta as Meta
+from .records import Note as Note
+from .repository import SHORTLIST as SHORTLIST
+from .repository import SHORTLIST_FLOOR as SHORTLIST_FLOOR
+from .repository import Found as Found
+from .repository import Repository as Repository
+from .rows import Kind as Kind
+from .rows import Row as Row
+from .rows import Store as Store
+from .sqlite import SQLiteStore as SQLiteStore
+from .weaviate import WeaviateStore as WeaviateStore

@@ -1,0 +1,130 @@
+"""The extract agent: turns in, proposed facts out."""
+
+from collections.abc import Sequence
+
+from cachetools import TTLCache
+
+from ebbing.memory import Profile, vet
+from ebbing.models import Extractor
+from ebbing.schemas import AcceptedTurn, Change, DeadLetter, Fact, Learn, Offsets, TurnHeader, covers
+from ebbing.stores import Repository
+
+from . import metrics
+from .failures import isolating, patiently
+from .ports import Clock, Outbox
+
+CONFLICT = "this user, session and turn_id were already used for other content"
+_RECENT_TURNS = 12
+_RECENT_CHARS = 2_000
+_RECENT_SECONDS = 3_600
+_RECENT_BYTES = 32 * 2**20
+
+
+class _RecentTurns:
+    """The context of the next turn. It is in RAM only: after a restart the first turn has none."""
+
+    def __init__(self) -> None:
+        self._by_user: TTLCache[str, list[AcceptedTurn]] = TTLCache(
+            _RECENT_BYTES,
+            _RECENT_SECONDS,
+            getsizeof=lambda turns: sum(3_000 + len(t.turn.content) for t in turns),
+        )
+
+    def before(self, batch: Sequence[AcceptedTurn], erased: Offsets) -> list[AcceptedTurn]:
+        sessions = {item.header.session_id for item in batch}
+        return [
+            item
+            for item in self._by_user.get(batch[0].header.user_id, [])
+            if item.header.session_id in sessions and not covers(erased, item.header.origin)
+        ]
+
+    def add(self, batch: Sequence[AcceptedTurn]) -> None:
+        user_id = batch[0].header.user_id
+        tails = [
+            AcceptedTurn(
+                header=item.header.changed(metadata={}),
+                turn=item.turn.changed(content=item.turn.content[-_RECENT_CHARS:], metadata={}),
+            )
+            for item in batch[-_RECENT_TURNS:]
+        ]
+        self._by_user[user_id] = [*self._by_user.get(user_id, []), *tails][-_RECENT_TURNS:]
+
+    def drop(self, user_id: str) -> None:
+        self._by_user.pop(user_id, None)
+
+
+def _bare(header: TurnHeader, failure: str | None = None) -> Learn:
+    return Learn(turn=header.changed(metadata={}), failure=failure)
+
+
+class Extract:
+    def __init__(
+        self, extractor: Extractor, repository: Repository, outbox: Outbox, profile: Profile, clock: Clock
+    ) -> None:
+        self._extractor, self._repository, self._outbox = extractor, repository, outbox
+        self._profile, self._clock = profile, clock
+        self._recent = _RecentTurns()
+
+    async def handle(self, batch: Sequence[AcceptedTurn]) -> None:
+        """One user's turns, in order. On return each has a durable command or dead letter."""
+        with metrics.STAGE_SECONDS.labels("extract").time():
+            commands = await isolating(batch, self._propose, self._give_up)
+        await patiently(self._outbox.command, [command for command in commands if command])
+
+    def observe(self, change: Change) -> None:
+        if change.verb in ("erased", "forgotten"):
+            self._recent.drop(change.data.user_id)
+
+    async def _propose(self, batch: Sequence[AcceptedTurn]) -> list[Learn | None]:
+        """Turns that are erased or already applied cost no call. Consolidate still has the last word."""
+        erased, digests = await self._repository.screening(
+            batch[0].header.user_id, [t.header.key for t in batch]
+        )
+        fresh: dict[str, AcceptedTurn] = {}
+        for item in batch:
+            if item.header.key not in digests and not covers(erased, item.header.origin):
+                fresh.setdefault(item.header.key, item)
+        learned = await self._extract(list(fresh.values()), erased) if fresh else {}
+        digests |= {key: item.header.digest for key, item in fresh.items()}
+
+        commands: list[Learn | None] = []
+        for item in batch:
+            header = item.header
+            if covers(erased, header.origin):
+                commands.append(_bare(header))
+            elif digests[header.key] != header.digest:
+                await self._set_aside(item, CONFLICT)
+                commands.append(None)
+            else:
+                commands.append(learned.pop(header.key, None) or _bare(header).changed(repeat=True))
+        return commands
+
+    async def _extract(self, fresh: Sequence[AcceptedTurn], erased: Offsets) -> dict[str, Learn]:
+        context = [item.turn for item in self._recent.before(fresh, erased)]
+        proposals = await self._extractor.extract([item.turn for item in fresh], context)
+        self._recent.add(fresh)
+        return {
+            item.header.key: self._vetted(item, facts) for item, facts in zip(fresh, proposals, strict=True)
+        }
+
+    def _vetted(self, item: AcceptedTurn, proposed: Sequence[Fact]) -> Learn:
+        facts = []
+        for verdict in (vet(fact, item.turn, self._profile) for fact in proposed):
+            if isinstance(verdict, Fact):
+                facts.append(verdict)
+            else:
+                metrics.REJECTED_FACTS.labels(verdict).inc()
+        if not facts:
+            return _bare(item.header)
+        return Learn(turn=item.header, facts=tuple(facts), source=self._extractor.name)
+
+    async def _give_up(self, item: AcceptedTurn, cause: str) -> Learn | None:
+        await self._set_aside(item, cause)
+        return _bare(item.header, cause)
+
+    async def _set_aside(self, item: AcceptedTurn, cause: str) -> None:
+        header, record = item.header, item.turn.model_dump_json(exclude_none=True)
+        letter = DeadLetter(
+            cause=cause, origin=header.origin, at=self._clock(), user_id=header.user_id, record=record
+        )
+        await self._outbox.dead_letter(letter)

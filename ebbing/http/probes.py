@@ -1,0 +1,90 @@
+"""Health, readiness and metrics, for the HTTP server and for workers."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from ebbing.schemas import Misconfigured
+
+if TYPE_CHECKING:
+    from ebbing.streams import Supervisor
+
+
+def probe_routes(
+    readiness: Callable[[], Awaitable[dict[str, bool]]], measure: Callable[[], None] = lambda: None
+) -> APIRouter:
+    router = APIRouter(tags=["probes"])
+
+    @router.get("/healthz")
+    async def health() -> dict[str, str]:
+        """The process is alive."""
+        return {"status": "ok"}
+
+    @router.get("/readyz")
+    async def ready() -> Response:
+        """503 unless every part can do its work."""
+        parts = await readiness()
+        return JSONResponse(
+            {"ready": all(parts.values()), "parts": parts}, 200 if all(parts.values()) else 503
+        )
+
+    @router.get("/metrics")
+    async def metrics() -> Response:
+        """This process's Prometheus metrics."""
+        measure()
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    return router
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, OverflowError) as error:
+        raise Misconfigured(f"cannot listen on {host}:{port}: {error}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def server_config(app: FastAPI) -> uvicorn.Config:
+    """No access log: a URL holds a user's id and query."""
+    return uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=3)
+
+
+class QuietServer(uvicorn.Server):
+    """Leaves signals to its owner, who has more to close than this server."""
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+@asynccontextmanager
+async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[None]:
+    server = QuietServer(server_config(app))
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await task
+
+
+@asynccontextmanager
+async def serving_probes(host: str, port: int, supervisor: "Supervisor") -> AsyncIterator[None]:
+    async def readiness() -> dict[str, bool]:
+        return supervisor.ready
+
+    app = FastAPI(openapi_url=None)
+    app.include_router(probe_routes(readiness, supervisor.measure_lag))
+    async with serving(app, listen(host, port)):
+        yield

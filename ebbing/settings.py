@@ -1,0 +1,174 @@
+"""Every setting. Each is read from the environment as `EBBING_` and its name in capitals."""
+
+import re
+import ssl
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from platformdirs import user_data_path
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FilePath,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from ebbing.schemas import Misconfigured, Policy, describe, digest
+from ebbing.streams import Connection, Topics
+
+
+def _split(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Url = Annotated[str, Field(pattern=r"^https?://[^/\s]+")]
+Port = Annotated[int, Field(ge=1, le=65_535)]
+_DAY = 86_400
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="EBBING_", env_ignore_empty=True, frozen=True, populate_by_name=True, extra="forbid"
+    )
+
+    data: Path = Field(user_data_path("ebbing"), description="The embedded runtime's folder.")
+    url: Url | None = Field(None, description="An `ebbing serve` for the client and the CLI to talk to.")
+    api_key: SecretStr | None = Field(None, description="The HTTP server's bearer token.")
+
+    kafka: Names = Field((), description="Brokers, as `host:port,…`. Selects the cluster runtime.")
+    kafka_tls: bool = Field(False, description="Connect with TLS. Implied by a CA or a certificate.")
+    kafka_ca_file: FilePath | None = Field(None, description="Trust this CA instead of the system's.")
+    kafka_cert_file: FilePath | None = Field(None, description="A client certificate, in PEM.")
+    kafka_key_file: FilePath | None = Field(None, description="Its key, if not in the same file.")
+    kafka_username: str | None = Field(None, description="Turns SASL on.")
+    kafka_password: SecretStr | None = Field(None, description="The SASL password.")
+    kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+        "PLAIN", description="`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`."
+    )
+    topic_prefix: str = Field(
+        "ebbing.", pattern=r"^[\w.-]+$", description="Begins each topic and group name."
+    )
+    turn_topics: Names = Field((), description="Existing topics to read turns from as well.")
+    partitions: PositiveInt = Field(12, description="For new topics; the most workers that a role can use.")
+    reply_partitions: PositiveInt = Field(24, description="For new reply topics.")
+    replication: PositiveInt | None = Field(None, description="For new topics; by default up to 3.")
+    retention_seconds: PositiveFloat = Field(7 * _DAY, description="Turns, requests, commands, dead letters.")
+    audit_window_seconds: PositiveFloat = Field(7 * _DAY, description="Every change stays this long.")
+    erasure_target_seconds: PositiveFloat = Field(14 * _DAY, description="The maximum compaction lag.")
+    broker_delay_seconds: PositiveFloat = Field(900, description="Allowed for the broker's cleaners to run.")
+    outcome_retention_seconds: PositiveFloat = Field(
+        30 * _DAY, description="How long a turn or request is known as applied. Must exceed any replay."
+    )
+
+    weaviate: Url | None = Field(None, description="Weaviate's URL; `https` turns TLS on.")
+    weaviate_grpc_host: str | None = Field(None, description="If not the URL's host.")
+    weaviate_grpc_port: Port = Field(50051, description="Weaviate's gRPC port.")
+    weaviate_api_key: SecretStr | None = Field(None, description="Weaviate's API key.")
+    weaviate_replication: PositiveInt = Field(1, description="For a new collection.")
+
+    openai_api_key: SecretStr | None = Field(
+        None, validation_alias="OPENAI_API_KEY", description="This or the next selects the LLM extractor."
+    )
+    openai_base_url: Url | None = Field(
+        None, validation_alias="OPENAI_BASE_URL", description="Any OpenAI-compatible endpoint."
+    )
+    llm_model: str = Field("gpt-4.1-mini", description="The model that extracts and judges.")
+    llm_concurrency: PositiveInt = Field(64, description="LLM calls in flight, per process.")
+    llm_timeout_seconds: PositiveFloat = Field(60, description="For one LLM call.")
+    embedding_model: str | None = Field(
+        None, description="An OpenAI embedding model, instead of local MiniLM."
+    )
+    model_dir: Path | None = Field(None, description="A copy of the MiniLM repository, for use offline.")
+
+    profile: str = Field("default", description="A shipped profile's name, or a TOML file.")
+    policy: Policy = Field("balanced", description="Ranking, where a query names none.")
+    reconciliation: Literal["rules", "bands"] = Field("rules", description="`bands` decides by cosine alone.")
+    cache_mb: PositiveFloat = Field(256, description="RAM for recall's working sets.")
+    sweep_seconds: PositiveFloat = Field(60, description="Between the evictor's sweeps.")
+
+    metrics_host: str = Field("127.0.0.1", description="Where a worker serves health and metrics.")
+    metrics_port: Port | None = Field(None, description="Off unless set.")
+    log_format: Literal["text", "json"] | None = Field(
+        None, description="By default JSON, unless on a terminal."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.weaviate and not self.kafka:
+            raise ValueError("EBBING_WEAVIATE is set but EBBING_KAFKA is not: set both, or neither")
+        if bool(self.kafka_username) != bool(self.kafka_password):
+            raise ValueError("set both EBBING_KAFKA_USERNAME and EBBING_KAFKA_PASSWORD, or neither")
+        if self.audit_window_seconds > self.erasure_target_seconds:
+            raise ValueError("the audit window cannot be longer than the erasure target")
+        if self.outcome_retention_seconds <= self.retention_seconds:
+            raise ValueError("outcomes must be kept longer than turns, or a replay would apply them twice")
+        return self
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        """From the environment. Naming a data folder or a URL chooses that over what the environment names."""
+        given = {name: value for name, value in overrides.items() if value is not None}
+        if given.keys() & {"data", "url", "kafka"}:
+            given = {"url": None} | ({} if "kafka" in given else {"kafka": (), "weaviate": None}) | given
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            raise Misconfigured(
+                f"settings: {describe(error).removeprefix('record: Value error, ')}"
+            ) from None
+
+    @property
+    def uses_llm(self) -> bool:
+        return bool(self.openai_api_key or self.openai_base_url)
+
+    @property
+    def source(self) -> str:
+        """The CloudEvents `source` of this deployment."""
+        return f"/ebbing/{self.topic_prefix.strip('.') if self.kafka else 'embedded'}"
+
+    @property
+    def collection(self) -> str:
+        """Deployments with different prefixes never share a Weaviate collection."""
+        if self.topic_prefix == "ebbing.":
+            return "Ebbing"
+        return f"Ebbing_{re.sub(r'[^A-Za-z0-9]', '', self.topic_prefix)}_{digest(self.topic_prefix)[:6]}"
+
+    @property
+    def topics(self) -> Topics:
+        return Topics(
+            prefix=self.topic_prefix,
+            other_turn_topics=self.turn_topics,
+            partitions=self.partitions,
+            reply_partitions=self.reply_partitions,
+            retention=timedelta(seconds=self.retention_seconds),
+            audit_window=timedelta(seconds=self.audit_window_seconds),
+            erasure_target=timedelta(seconds=self.erasure_target_seconds),
+            broker_delay=timedelta(seconds=self.broker_delay_seconds),
+        )
+
+    @property
+    def connection(self) -> Connection:
+        if not self.kafka:
+            raise Misconfigured("this needs Kafka: set EBBING_KAFKA to host:port")
+        tls = None
+        if self.kafka_tls or self.kafka_ca_file or self.kafka_cert_file:
+            try:
+                tls = ssl.create_default_context(cafile=self.kafka_ca_file)
+                if self.kafka_cert_file:
+                    tls.load_cert_chain(self.kafka_cert_file, self.kafka_key_file)
+            except ssl.SSLError as error:
+                raise Misconfigured(f"cannot read the Kafka TLS files: {error}") from None
+        return Connection(
+            self.kafka, tls, self.kafka_mechanism, self.kafka_username, reveal(self.kafka_password)
+        )
+
+
+def reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None

@@ -1,0 +1,111 @@
+"""Builds the models, the store and the agents from settings, for both runtimes."""
+
+import logging
+from contextlib import AsyncExitStack
+from datetime import timedelta
+from functools import cached_property
+
+from ebbing import models, stores
+from ebbing.agents import Clock, Consolidate, Evict, Extract, Outbox, Recall, WriteRules
+from ebbing.models import Embedder, Extractor
+from ebbing.schemas import Misconfigured, Unavailable
+from ebbing.stores import Meta, Repository, Store
+
+from .profile_files import load_profile
+from .settings import Settings, reveal
+
+log = logging.getLogger("ebbing")
+
+
+def weaviate_store(settings: Settings) -> "stores.WeaviateStore":
+    if not settings.weaviate:
+        raise Misconfigured("this needs Weaviate: set EBBING_WEAVIATE to its URL")
+    return stores.WeaviateStore(
+        settings.weaviate,
+        settings.collection,
+        grpc_port=settings.weaviate_grpc_port,
+        grpc_host=settings.weaviate_grpc_host,
+        api_key=reveal(settings.weaviate_api_key),
+        replication=settings.weaviate_replication,
+    )
+
+
+class Wiring:
+    """Each part is built when first needed, so a role loads only what it uses. `stack` closes them."""
+
+    def __init__(self, settings: Settings, stack: AsyncExitStack, clock: Clock) -> None:
+        self._settings, self._stack, self._clock = settings, stack, clock
+        self.profile = load_profile(settings.profile)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        settings = self._settings
+        embedder: Embedder
+        if not settings.embedding_model:
+            embedder = models.MiniLM(settings.model_dir)
+        elif settings.uses_llm:
+            key = reveal(settings.openai_api_key)
+            embedder = models.OpenAIEmbedder(settings.embedding_model, key, settings.openai_base_url)
+        else:
+            raise Misconfigured("EBBING_EMBEDDING_MODEL needs OPENAI_API_KEY or OPENAI_BASE_URL")
+        self._stack.push_async_callback(embedder.close)
+        return embedder
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        settings = self._settings
+        extractor: Extractor
+        if settings.uses_llm:
+            extractor = models.LLMExtractor(
+                self.profile,
+                model=settings.llm_model,
+                api_key=reveal(settings.openai_api_key),
+                base_url=settings.openai_base_url,
+                max_in_flight=settings.llm_concurrency,
+                timeout=settings.llm_timeout_seconds,
+            )
+        else:
+            extractor = models.LocalExtractor(self.embedder, self.profile)
+        self._stack.push_async_callback(extractor.close)
+        return extractor
+
+    async def check_models(self, *, extractor: bool) -> None:
+        """A bad key or model name stops the start. An outage does not: recall and erasure must still work."""
+        try:
+            await self.embedder.check()
+            if extractor:
+                log.info("extractor: %s; embeddings: %s", self.extractor.name, self.embedder.name)
+                await self.extractor.check()
+        except Unavailable as error:
+            log.warning("turns will wait for the model: %s", error)
+
+    def repository(self, store: Store, meta: Meta) -> Repository:
+        retention = timedelta(seconds=self._settings.outcome_retention_seconds)
+        return Repository(store, self.profile, retention, meta.seq_floor)
+
+    def extract(self, repository: Repository, outbox: Outbox) -> Extract:
+        return Extract(self.extractor, repository, outbox, self.profile, self._clock)
+
+    def consolidate(self, repository: Repository, outbox: Outbox) -> Consolidate:
+        settings = self._settings
+        rules = WriteRules(
+            profile=self.profile,
+            reconciliation=settings.reconciliation,
+            judged=settings.uses_llm,
+            source=settings.source,
+            erasure_delay=settings.topics.erasure_delay if settings.kafka else timedelta(0),
+        )
+        agent = Consolidate(self.extractor, self.embedder, repository, outbox, rules, self._clock)
+        self._stack.push_async_callback(agent.journal.commits.stop, 2)
+        return agent
+
+    def recall(self, repository: Repository) -> Recall:
+        cache_bytes = int(self._settings.cache_mb * 2**20)
+        agent = Recall(
+            self.embedder, repository, self.profile, self._settings.policy, cache_bytes, self._clock
+        )
+        self._stack.push_async_callback(agent.working_sets.loads.stop)
+        return agent
+
+    def evict(self, repository: Repository, outbox: Outbox) -> Evict:
+        return Evict(repository, outbox, self._clock)

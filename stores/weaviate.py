@@ -1,0 +1,248 @@
+"""The cluster store: one Weaviate collection, filtered by a hash of the user."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import UUID
+
+import grpc
+import httpx
+import numpy as np
+import weaviate
+from weaviate.classes.config import Configure, DataType, Property, Tokenization
+from weaviate.classes.data import DataObject
+from weaviate.classes.query import Filter, Sort
+from weaviate.exceptions import UnexpectedStatusCodeError, WeaviateBaseError
+
+from ebbing.models import Vectors
+from ebbing.schemas import Misconfigured, Unavailable, chunks, digest
+
+from .rows import Kind, Row
+
+# The client logs the objects of a failed batch, text and all.
+logging.getLogger("weaviate-client").disabled = True
+
+_PAGE = 2_500
+_BATCH = 500
+_TIMEOUT_SECONDS = 20
+_RETURNED = ["user_id", "key", "kind", "body", "position"]
+_SWEPT: tuple[Kind, ...] = ("active", "closed", "outcome", "note", "ledger")
+
+
+def _property(name: str, data_type: DataType, *, equal: bool = False, ranged: bool = False) -> Property:
+    options: dict[str, Any] = {"index_range_filters": True} if ranged else {}
+    if data_type in (DataType.TEXT, DataType.TEXT_ARRAY):
+        options = {"index_searchable": False, "tokenization": Tokenization.FIELD}
+    return Property(name=name, data_type=data_type, index_filterable=equal, **options)
+
+
+_PROPERTIES = [
+    *(_property(name, DataType.TEXT) for name in ("user_id", "key", "kind", "body")),
+    _property("labels", DataType.TEXT_ARRAY, equal=True),
+    _property("position", DataType.INT, ranged=True),
+    _property("due", DataType.NUMBER, ranged=True),
+    _property("prune_at", DataType.NUMBER, ranged=True),
+]
+
+
+def _uuid(user_id: str, key: str) -> UUID:
+    return UUID(digest(user_id, key))
+
+
+def _labelled(user_id: str, facet: str, values: Iterable[str]) -> Any:
+    """Labels are hashes that include the user: Weaviate would trim or split a plain id."""
+    return Filter.by_property("labels").contains_any([digest(user_id, facet, value) for value in values])
+
+
+def _with_ids(user_id: str, keys: Iterable[str]) -> Any:
+    return Filter.by_id().contains_any([_uuid(user_id, key) for key in keys])
+
+
+def _properties(row: Row) -> dict[str, Any]:
+    labels = [digest(row.user_id, "kind", row.kind), *(digest(row.user_id, "tag", tag) for tag in row.tags)]
+    due = {} if row.due is None else {"prune_at" if row.kind == "spent" else "due": row.due}
+    return {name: getattr(row, name) for name in _RETURNED} | {"labels": labels} | due
+
+
+def _row(found: Any) -> Row:
+    vector = found.vector.get("default")
+    return Row(**found.properties, vector=np.array(vector, np.float32) if vector else None)
+
+
+class WeaviateStore:
+    def __init__(
+        self,
+        url: str,
+        collection: str,
+        *,
+        grpc_port: int = 50051,
+        grpc_host: str | None = None,
+        api_key: str | None = None,
+        replication: int = 1,
+    ) -> None:
+        parts = urlsplit(url)
+        secure = parts.scheme == "https"
+        self._client = weaviate.use_async_with_custom(
+            http_host=parts.hostname or "",
+            http_port=parts.port or (443 if secure else 80),
+            http_secure=secure,
+            grpc_host=grpc_host or parts.hostname or "",
+            grpc_port=grpc_port,
+            grpc_secure=secure,
+            auth_credentials=api_key,
+            skip_init_checks=True,  # they would call PyPI
+        )
+        self._name, self._replication = collection, replication
+        self._rows: Any = self._client.collections.use(collection, skip_argument_validation=True)
+
+    @asynccontextmanager
+    async def _reaching(self) -> AsyncIterator[None]:
+        """The client's own messages can quote an object, so only their kind is passed on."""
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                yield
+        except UnexpectedStatusCodeError as error:
+            if error.status_code in (401, 403):
+                raise Misconfigured("Weaviate refused the key: check EBBING_WEAVIATE_API_KEY") from None
+            raise Unavailable(f"Weaviate answered {error.status_code}") from error
+        except (WeaviateBaseError, httpx.HTTPError, grpc.RpcError, OSError) as error:
+            raise Unavailable(f"Weaviate is unavailable ({type(error).__name__})") from error
+
+    async def open(self) -> None:
+        async with self._reaching():
+            await self._client.connect()
+            if await self._client.collections.exists(self._name):
+                return
+            # A filtered search of under 40,000 objects is an exact scan, so the graph may be this cheap.
+            index = Configure.VectorIndex.hnsw(
+                ef_construction=8, max_connections=4, vector_cache_max_objects=200_000
+            )
+            try:
+                await self._client.collections.create(
+                    self._name,
+                    properties=_PROPERTIES,
+                    vector_config=Configure.Vectors.self_provided(vector_index_config=index),
+                    replication_config=Configure.replication(factor=self._replication),
+                )
+            except UnexpectedStatusCodeError:
+                if not await self._client.collections.exists(self._name):  # else another worker won
+                    raise
+
+    async def clear(self) -> None:
+        """Drop the collection, which is the only certain way to take old text off Weaviate's disk."""
+        async with self._reaching():
+            await self._client.collections.delete(self._name)
+        await self.open()
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _fetch(self, filters: Any, limit: int, sort: Any = None) -> list[Row]:
+        async with self._reaching():
+            found = await self._rows.query.fetch_objects(
+                filters=filters, limit=limit, sort=sort, include_vector=True, return_properties=_RETURNED
+            )
+        return [_row(item) for item in found.objects]
+
+    async def _fetch_all(self, filters: Any) -> list[Row]:
+        rows = page = await self._fetch(filters, _PAGE, Sort.by_property("position"))
+        while len(page) == _PAGE:
+            later = Filter.by_property("position").greater_than(page[-1].position)
+            page = await self._fetch(filters & later, _PAGE, Sort.by_property("position"))
+            rows = rows + page
+        return list({row.key: row for row in rows}.values())
+
+    async def get(self, user_id: str, keys: Sequence[str]) -> list[Row]:
+        pages = [await self._fetch(_with_ids(user_id, part), len(part)) for part in chunks(keys, _BATCH)]
+        return [row for page in pages for row in page]
+
+    async def scan(self, user_id: str, kinds: Sequence[Kind]) -> list[Row]:
+        return await self._fetch_all(_labelled(user_id, "kind", kinds))
+
+    async def tagged(self, user_id: str, tags: Sequence[str]) -> list[Row]:
+        return await self._fetch_all(_labelled(user_id, "tag", tags)) if tags else []
+
+    async def nearest(
+        self, user_id: str, kind: Kind, vectors: Vectors, limit: int, floor: float
+    ) -> list[Row]:
+        rows: dict[str, Row] = {}
+        for part in chunks(vectors.tolist(), 16):
+            searches = (
+                self._rows.query.near_vector(
+                    vector,
+                    filters=_labelled(user_id, "kind", [kind]),
+                    limit=limit,
+                    distance=1 - floor,
+                    include_vector=True,
+                    return_properties=_RETURNED,
+                )
+                for vector in part
+            )
+            async with self._reaching():
+                pages = await asyncio.gather(*searches)
+            rows |= {item.properties["key"]: _row(item) for page in pages for item in page.objects}
+        return list(rows.values())
+
+    async def due(self, user_id: str, now: float, limit: int) -> list[Row]:
+        due = Filter.by_property("due").less_or_equal(now)
+        return await self._fetch(_labelled(user_id, "kind", _SWEPT) & due, limit)
+
+    async def due_users(self, now: float, limit: int) -> list[str]:
+        async with self._reaching():
+            found = await self._rows.query.fetch_objects(
+                filters=Filter.by_property("due").less_or_equal(now),
+                limit=limit,
+                return_properties=["user_id"],
+            )
+        return list(dict.fromkeys(item.properties["user_id"] for item in found.objects))
+
+    async def create(self, row: Row) -> bool:
+        async with self._reaching():
+            try:
+                await self._rows.data.insert(_properties(row), uuid=_uuid(row.user_id, row.key))
+            except UnexpectedStatusCodeError as error:
+                if error.status_code == 422 and "already exists" in str(error):
+                    return False
+                raise
+        return True
+
+    async def put(self, *stages: Sequence[Row]) -> None:
+        # A batch's vectors are acknowledged before they are flushed. Sending one again flushes them.
+        unflushed: list[Row] = []
+        for part in (part for rows in stages for part in chunks(rows, _BATCH)):
+            await self._insert([*unflushed, *part])
+            unflushed = [row for row in part if row.vector is not None][:1]
+        if unflushed:
+            await self._insert(unflushed)
+
+    async def _insert(self, rows: Sequence[Row]) -> None:
+        objects = [
+            DataObject(
+                _properties(row),
+                _uuid(row.user_id, row.key),
+                vector=None if row.vector is None else {"default": row.vector.tolist()},
+            )
+            for row in rows
+        ]
+        async with self._reaching():
+            result = await self._rows.data.insert_many(objects)
+        if result.has_errors:  # when a shard fails, only the first object is flagged
+            raise Unavailable("Weaviate failed a write")
+
+    async def delete(self, user_id: str, keys: Sequence[str]) -> None:
+        for part in chunks(keys, _BATCH):
+            await self._delete(_with_ids(user_id, part))
+
+    async def prune(self, now: float) -> None:
+        while await self._delete(Filter.by_property("prune_at").less_or_equal(now)):
+            pass
+
+    async def _delete(self, filters: Any) -> int:
+        async with self._reaching():
+            result = await self._rows.data.delete_many(filters)
+        if result.failed:
+            raise Unavailable("Weaviate failed a delete")
+        return int(result.successful)
