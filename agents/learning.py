@@ -13,11 +13,11 @@ from ebbing.memory import (
     Relation,
     Step,
     born,
+    compare,
     evicted,
     in_order,
     in_play,
     reconcile,
-    relation,
 )
 from ebbing.models import Vectors
 from ebbing.schemas import Fact, HistoryEntry, Learn, Memory, Origin, covers, digest
@@ -146,7 +146,7 @@ class Learner:
         return related
 
     def _relation(self, older: Memory, newer: Memory, cosine: float) -> Relation:
-        kind = relation(older, newer, cosine, self._policy)
+        kind = compare(older, newer, cosine, self._policy)
         if kind is not Relation.UNCLEAR or self._verdicts is None:
             return kind
         pair = (older.speaker, older.fact, newer.speaker, newer.fact)

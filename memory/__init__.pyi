@@ -21,7 +21,7 @@ from .reconciliation import Reconciliation as Reconciliation
 from .reconciliation import Step as Step
 from .reconciliation import in_order as in_order
 from .reconciliation import in_play as in_play
-from .reconciliation import relation as relation
+from .reconciliation import compare as compare
 from .reconciliation import reconcile as reconcile
 from .context import assemble as assemble
 from .filters import failed_filter as failed_filter

@@ -32,7 +32,7 @@ def in_order(memory: Memory, new: Memory) -> tuple[Memory, Memory]:
     return (memory, new) if memory.created_at <= new.created_at else (new, memory)
 
 
-def relation(older: Memory, newer: Memory, cosine: float, policy: Reconciliation) -> Relation:
+def compare(older: Memory, newer: Memory, cosine: float, policy: Reconciliation) -> Relation:
     """Only the rules may merge or retire a safety fact: neither a cosine nor a model's opinion."""
     if older.safety or newer.safety:
         by_rules = relate(older, newer, cosine)
