@@ -7,7 +7,6 @@ from itertools import combinations
 from ebbing.schemas import Memory
 
 from .question import Question
-from .relevance import Match
 from .terms import content_words, is_literal, terms
 from .working_set import Floats, WorkingSet
 
@@ -39,15 +38,15 @@ def _other_subject(older: Memory, newer: Memory, question: Question) -> bool:
     return old.isdisjoint(terms(subject)) and bool(old.intersection(question.terms, terms(newer.fact)))
 
 
-def _nearly_as_good(memories: WorkingSet, old: int, new: int, match: Match) -> bool:
+def _nearly_as_good(memories: WorkingSet, old: int, new: int, similarity: Floats) -> bool:
     """The more that the two share beyond their likeness to the query, the further behind the newer may be."""
-    shared = memories.likeness(old, new) - match.similarity[old] * match.similarity[new]
+    shared = memories.likeness(old, new) - similarity[old] * similarity[new]
     margin = min(_MARGIN_PER_LIKENESS * shared, _WIDEST_MARGIN)
-    return bool(match.relevance[old] - match.relevance[new] <= margin)
+    return bool(similarity[old] - similarity[new] <= margin)
 
 
 def overtakings(
-    memories: WorkingSet, best: Sequence[int], question: Question, match: Match, stated: Floats
+    memories: WorkingSet, best: Sequence[int], question: Question, similarity: Floats, stated: Floats
 ) -> Iterator[tuple[int, int]]:
     """(newer, older) rows, where the newer is behind in `best` and should lead."""
     literals = [memories.having(term) for term in question.terms if is_literal(term) and memories.count(term)]
@@ -58,7 +57,7 @@ def overtakings(
             and older.tier != "immutable"
             and older.speaker == newer.speaker
             and not any(old in rows and new not in rows for rows in literals)
-            and (_nearly_as_good(memories, old, new, match) or _same_frame(older, newer, question))
+            and (_nearly_as_good(memories, old, new, similarity) or _same_frame(older, newer, question))
             and not _other_subject(older, newer, question)
         ):
             yield new, old

@@ -15,6 +15,8 @@ _ABOUT_THE_PAST = re.compile(
     r"\b(?:did|was|were|used to|ago|before|previous(?:ly)?|former(?:ly)?|first|original(?:ly)?|ever)\b"
 )
 _STILL_OPEN = re.compile(r"\b(?:last|latest|recent(?:ly)?|now|current(?:ly)?)\b")
+_ABOUT_THE_USER = re.compile(r"\babout (?:me|myself|(?:the|this) user)\b")
+_ASKING = frozenset(terms("know known remember recall tell told learned learnt everything far"))
 
 
 class Question(NamedTuple):
@@ -22,6 +24,8 @@ class Question(NamedTuple):
     period: tuple[date, date] | None
     """The first day of a period that it names, and the day after the last."""
     wants_the_latest: bool
+    wants_everything: bool
+    """It asks what is known of the user, and names no matter."""
 
 
 def _period(text: str, moment: datetime) -> tuple[date, date] | None:
@@ -48,4 +52,6 @@ def read_question(text: str, moment: datetime) -> Question:
     period = _period(text, moment) if len(text) <= _DATED_CHARS else None
     looks_back = _ABOUT_THE_PAST.search(text) and not _STILL_OPEN.search(text)
     has_ended = period and period[1] <= moment.date()
-    return Question(sorted(set(terms(text))), period, not (looks_back or has_ended))
+    asked = set(terms(text))
+    everything = asked <= _ASKING and _ABOUT_THE_USER.search(text) is not None
+    return Question(sorted(asked), period, not (looks_back or has_ended), everything)

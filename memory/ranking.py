@@ -33,19 +33,20 @@ class Ranking:
     ) -> None:
         self._memories, self._query, self._columns = memories, query, memories.columns
         self._moment = (query.at or now).timestamp()
-        self._asked = vector is not None
+        self._asked = False
         self.valid = self._valid()
         self._stated = self._stated_before(query.at) if query.at else self._columns.stated
         idle_days = self._days_since(self._stated if query.at else self._columns.accessed)
         self._retention = np.exp(-self._columns.decay_lambda * idle_days)
         self.overtakers: set[int] = set()
-        if vector is None:
+        question = read_question(query.q, query.at or now)
+        if vector is None or question.wants_everything:
             nothing = np.zeros(len(memories))
             self._match = Match(nothing, nothing, nothing, self.valid)
             self._score = self._columns.importance * self._retention
             self.candidates = self._filtered(self.valid.copy())
             return
-        question = read_question(query.q, query.at or now)
+        self._asked = True
         self._match = match(memories, question, vector, self.valid)
         if policy != "balanced":
             self._match = self._match._replace(relevance=self._match.similarity)
@@ -87,7 +88,7 @@ class Ranking:
         """The newer takes the older's score, and wins the tie."""
         best = self.best(self.candidates, CONTENDERS)
         before = {row: self._score[row] for row in best}
-        for newer, older in overtakings(self._memories, best, question, self._match, self._stated):
+        for newer, older in overtakings(self._memories, best, question, self._match.similarity, self._stated):
             self._score[newer] = max(self._score[newer], before[older])
             self.overtakers.add(newer)
 

@@ -233,6 +233,12 @@ def test_no_query_gives_the_strongest_and_no_hits():
     ]
 
 
+def test_asking_what_is_known_of_the_user_is_no_query():
+    memories = placed((memory("plain"), 0), (memory("core", importance=1), 0))
+    assert results(memories, "What do you know about me?") == results(memories, "")
+    assert found(memories, "What does my boss know about me?") == []
+
+
 def test_at_answers_from_what_was_valid_then():
     old = memory("old", 100, status="superseded", valid_to=ago(10))
     memories = placed((old, 0.5), (memory("new", 10), 0.5), (memory("lapsed", 60, tier="short"), 0.4))
