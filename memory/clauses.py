@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .vocabulary import WHEN
 from .wording import plain, stem, word_set
 
 ME = "i"
@@ -21,23 +22,35 @@ _VERBS = word_set(
 _VERB_STEMS = frozenset(map(stem, _VERBS))
 _JOINERS = word_set(", and but so because since while although then which")
 _OPENERS = _JOINERS | word_set("well right sorry wait plus")
-_MARKS = word_set("now also not never quit ?")
-_PREDICATE_MARKS = word_set("now also not never quit like")
-_DOUBT = word_set("if would might may maybe perhaps probably wish suppose imagine pretend whether unless")
+_REQUESTS = word_set("what where which who how any anything recommend suggest tell give help thanks")
+_ADVERBIAL = WHEN | word_set(
+    "now also every daily morning evening night at during weekends sometimes a the 1 2 3 4 5 6"
+)
+_FRAMES = word_set("in on at when as during after before once according")
+_DENIALS = word_set("not never quit")
+_PREDICATE_MARKS = _DENIALS | word_set("now also like")
+_DOUBT = word_set(
+    """if would might maybe perhaps probably wish suppose imagine pretend whether unless
+    assume say hypothetically kidding joking"""
+)
 _PARTLY = re.compile(r"\bnot (?:very|that|too|so|only|always|often|sure|quite|yet|as|usually)\b")
+_SEVERITY = "(severe |mild |bad |serious )?"
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"^(?:do|have been|have(?= (?:\w+ed|\w+ing|gone|become|been)\b)|be(?= like\b)) ", ""),
-        (r"^(?:have (?:an? |any )?|my |his |her |an? )(severe |mild |bad |serious )?(?:allerg(?:y|ies) to (.+)|(.+) allerg(?:y|ies))$", r"be \1allergic to \2\3"),
-        (r"^be (severely|mildly|badly|seriously|very|deathly) allergic", "be severe allergic"),
+        (r"^(?:do|have been|have(?= (?:\w+[^e]ed|gone|become|got|left)\b)|be(?= like\b)|can(?= speak)) ", ""),
+        (rf"^(?:have|my|his|her)(?: an?| any)? {_SEVERITY}allerg(?:y|ies) to ", r"be \1allergic to "),
+        (rf"^(?:have|my|his|her)(?: an?| any)? {_SEVERITY}(.+) allerg(?:y|ies)$", r"be \1allergic to \2"),
+        (r"^be (?:severely|badly|seriously|very|deathly|bad|serious) allergic", "be severe allergic"),
         (r"^have (?:an? )?(.+?) (?:named|whose name be) ", r"have a \1 named "),
+        (r"^be an? (?:big |huge )?(.+) fan$", r"like \1"),
         (r"^like to ", "like "),
+        (r"^(smok\w+) cigarettes|^(drink\w*) alcohol", r"\1\2"),
         (r"^be (\d+) years? old\b", r"be \1"),
     ]
-]  # fmt: skip
+]
 _INVERTED = re.compile(r"^(.{1,60}?) be ((?:my|\w+ 's) (?:new )?(?:favorite|phone|email|manager|boss)\b.*)$")
-_SILENT = word_set("the an a be of , any some very")
+_SILENT = word_set("the an a be of , ; any some very")
 
 
 class Clause(NamedTuple):
@@ -69,26 +82,46 @@ def _is_finite(word: str) -> bool:
 
 
 def _begins_clause(words: list[str]) -> bool:
-    first = words[0]
-    if first in _SELF or first in PRONOUNS or first == "now" or _is_verb(first):
+    first = words[0] if words else ""
+    if first in _SELF or first in PRONOUNS or first in _REQUESTS or first == "now" or _is_verb(first):
         return not first.endswith("ing")
-    return any(_is_finite(word) and word not in ("not", "now") for word in words[1:5])
+    return first != "," and any(_is_finite(word) and word not in ("not", "now") for word in words[1:5])
+
+
+def _has_verb(words: list[str]) -> bool:
+    return any(word in _SELF or _is_verb(word) for word in words)
+
+
+def _after_opening(opening: list[str]) -> tuple[list[str], list[str]]:
+    """What stands before a subject: as a fragment of its own, or as an ending for the clause."""
+    words = [word for word in opening if word not in _JOINERS]
+    if _ADVERBIAL.issuperset(word.removesuffix("s") if word.endswith("days") else word for word in words):
+        return [], [";", *words]
+    if opening[-1] in (",", "and") and words[0] not in _FRAMES:
+        return words, []
+    # "Tom says I …" and "In the game, I …" are not the speaker's own claims.
+    return [], [";", *words, "?"]
+
+
+def _starts_subject(word: str, before: list[str]) -> bool:
+    set_off = word in _SELF or (word == "my" and (before == ["now"] or before[-1:] == [","]))
+    return set_off and bool(before) and not _has_verb(before)
 
 
 def _split(words: list[str]) -> Iterator[list[str]]:
-    """An opening phrase ("last week, …") moves to the end of its clause."""
-    start, opening = 0, list[str]()
+    start, ending = 0, list[str]()
     for n, word in enumerate(words):
         if n == start and word in _OPENERS:
             start += 1
-        elif word in _SELF and 0 < n - start <= 6 and not any(map(_is_verb, words[start:n])):
-            opening, start = opening + [w for w in words[start:n] if w not in _JOINERS], n
-        elif word in _JOINERS and words[n + 1 :] and _begins_clause(words[n + 1 : n + 6]):
-            if any(map(_is_verb, words[start:n])) or words[start] in _SELF:
-                yield words[start:n] + opening
-                start, opening = n + 1, []
+        elif _starts_subject(word, words[start:n]):
+            fragment, ending = _after_opening(words[start:n])
+            yield from filter(None, [fragment])
+            start = n
+        elif word in _JOINERS and _has_verb(words[start:n]) and _begins_clause(words[n + 1 : n + 6]):
+            yield words[start:n] + ending
+            start, ending = n + 1, []
     if words[start:]:
-        yield words[start:] + opening
+        yield words[start:] + ending
 
 
 def _subject_length(words: list[str]) -> int:
@@ -118,44 +151,50 @@ def _with_copula(words: list[str]) -> list[str]:
     if "'s" in words and not any(map(_is_finite, words)) and not {"live", "work"} & set(words):
         last = len(words) - 1 - words[::-1].index("'s")
         return [*words[:last], "be", *words[last + 1 :]]
-    return _INVERTED.sub(r"\2 be \1", " ".join(words)).split() if "be" in words else words
+    if "be" not in words:
+        return words
+    return _INVERTED.sub(r"\2 be \1", " ".join(words).replace(" 's name be ", " be named ")).split()
+
+
+def _predicate(said: list[str]) -> tuple[str, list[str]]:
+    """The predicate, and the negations taken from before its main verb: "by email, not by phone" affirms."""
+    opening = next((n for n, word in enumerate(said) if word not in _AUXILIARIES | _DENIALS), len(said))
+    denials = [word for word in said[:opening] if word in _DENIALS]
+    kept = [word for word in said[:opening] if word not in _DENIALS] + said[opening:]
+    predicate = " ".join(kept).strip(" ,;").removesuffix(" too").strip(" ,")
+    if "quit" in denials:
+        predicate = (
+            predicate.removeprefix("have ").replace("being ", "be ").removesuffix(" but not").strip(" ,")
+        )
+    if predicate.startswith("have no "):
+        predicate, denials = predicate.replace(" no ", " ", 1), [*denials, "not"]
+    for pattern, replacement in _REWRITES:
+        predicate = pattern.sub(replacement, predicate)
+    return predicate, denials
 
 
 def _clause(words: list[str], speaker: str, inherited: str, doubtful: bool) -> Clause:
-    marks = _MARKS.intersection(words) | ({"also"} if words[-1] == "too" else set())
-    negations = sum(word in ("not", "never", "quit") for word in words)
-    partly = bool(_PARTLY.search(" ".join(words)))
-    words = _with_copula([word for word in words if word not in ("now", "also", "?")] or words)
-    length = _subject_length(words)
-    said = words[length:]
-    # Only a negation before the main verb denies the clause: "by email, not by phone" affirms.
-    opening = next((n for n, word in enumerate(said) if word not in _AUXILIARIES | _MARKS), len(said))
-    denials = [word for word in said[:opening] if word in _MARKS]
-    kept = [word for word in said[:opening] if word not in _MARKS] + said[opening:]
-    predicate = " ".join(kept).removesuffix(" too").strip(" ,")
-    if "quit" in denials:
-        predicate = predicate.removeprefix("have ").replace("being ", "be ")
-    if predicate.startswith("have no "):
-        predicate, denials = "have " + predicate[8:], [*denials, "not"]
-    for pattern, replacement in _REWRITES:
-        predicate = pattern.sub(replacement, predicate)
+    text = " ".join(words).strip(" ,")
+    said = _with_copula([word for word in words if word not in ("now", "also", "?")] or words)
+    length = _subject_length(said)
+    predicate, denials = _predicate(said[length:])
     verb = predicate.partition(" ")[0]
     return Clause(
-        subject=_subject(words[:length], speaker) or inherited,
+        subject=_subject(said[:length], speaker) or inherited,
         predicate=predicate,
         words=tuple(stem(word) for word in predicate.split() if word not in _SILENT),
         negated=len(denials) % 2 == 1,
-        ended="quit" in denials or (bool(denials) and "now" in marks),
-        changed="now" in marks or "new" in words[:4],
-        additive="also" in marks,
-        doubtful=doubtful or partly or "?" in marks or (negations > 1 and bool(denials)),
+        ended="quit" in denials or (bool(denials) and "now" in words),
+        changed="now" in words or "new" in said[:length],
+        additive="also" in words or text.endswith(" too"),
+        doubtful=doubtful or "?" in words or len(denials) > 1 or bool(_PARTLY.search(text)),
         past=verb in _IRREGULAR_PAST or (verb.endswith("ed") and not verb.endswith("eed")),
     )
 
 
 def clauses(text: str, speaker: str | None) -> list[Clause]:
     words = plain(text)
-    doubtful = not _DOUBT.isdisjoint(words) and ("may" not in words or "i may" in " ".join(words))
+    doubtful = not _DOUBT.isdisjoint(words)
     parsed: list[Clause] = []
     for part in _split(words):
         inherited = parsed[-1].subject if parsed else ME

@@ -1,9 +1,9 @@
-"""The few ways in which a newer clause surely ends an older one."""
+"""The few ways in which a newer clause surely ends an older one with the same subject."""
 
 import re
 
 from . import vocabulary as known
-from .attributes import Value
+from .attributes import Value, Words
 from .clauses import Clause
 from .wording import stem, word_set
 
@@ -12,65 +12,67 @@ def _stems(words: str) -> frozenset[str]:
     return frozenset(map(stem, words.split()))
 
 
-# What may follow a value without being a fact of its own.
-WHEN = (
-    word_set(
-        """for since last this ago about over in on few couple of while day days week weeks weekly month months
-        year years yesterday today full time long good work big news quick so"""
-    )
-    | known.MONTHS
-    | known.WEEKDAYS
-)
 # A value that holds only sometimes, or held long ago, leaves room for another.
 _LIMITED = re.compile(
-    r"\b(?:part|weekends?|weekdays|summers?|winters?|during|sometimes|temporarily|side|second|when|until|next"
-    r"|\w+days|evenings|nights|mornings|game|dream|story|kid|once|before|originally|half|years ago"
+    r"\b(?:part|weekends?|summers?|winters?|during|sometimes|temporarily|side|second|when|until|next|\w+days"
+    r"|evenings|nights|mornings|game|dream|story|novel|kid|once|before|originally|half|years ago"
     r"|(?<!since )(?:19|20)\d\d|for (?:\d+ )?(?:days?|weeks?|weekly))\b"
 )
+_UNMARRIED = word_set("single divorced widowed separated")
+
 _HOW_OFTEN = _stems("daily weekly every morning evening night day regularly often usually always severe mild")
-_LIGHT_VERBS = _stems("drink eat play do take go use have to on work at job my his her")
+_SINCE_WHEN = frozenset(map(stem, known.WHEN - known.WEEKDAYS - {"today", "for", "this", "on"}))
+_CIRCUMSTANCE = _stems("on at in every with daily weekly")
+_EXACT_VERBS = _stems("drink eat play use have work")
+_LIGHT_VERBS = _EXACT_VERBS | _stems("do take go to on at job my his her")
+
 _COUNTED = _stems(
-    "have take earn make pay weigh work sleep drink run walk swim smoke spend manage need cycle"
+    "have take earn make pay weigh work sleep drink eat run walk swim smoke spend manage need cycle go play train"
 )
+_ROUGHLY = _stems("about around only")
 _DOSE = re.compile(r"(\d[\d.]*) (?:mg|mcg|ml|units?|iu)\b")
-_DOSE_WORDS = _stems(
-    """take taking on my his her dose dosage mg mcg ml unit iu daily doctor gp to from up down at go gone went
-    raised increased upped lowered reduced decreased changed doubled halved bumped cut switched dropped put me
-    prescribed was been got time has have instead"""
-)
 _DOSE_CHANGE = re.compile(r"\b(?:to|on) \d")
+_DOSE_WORDS = _stems(
+    """i 's take on my his her dose dosage mg mcg ml unit iu daily doctor gp to from up down at go gone went
+    raised increased upped lowered reduced decreased changed doubled halved bumped cut switched dropped put me
+    prescribed was been got time have only"""
+)
+
 _CONTRAST = re.compile(
-    r"(.+?) (?:, )?(?:over|rather than|instead of|more than|better than|than|and not|not) (.+)"
+    r"(.+?) (?:, )?(?:over|rather than|instead of|(?:more |better )?than|(?:and )?not) (.+)"
 )
 _PREFERENCE = re.compile(r"(prefer .+?) to (.+)")
-_CHOOSING = _stems("prefer like want to by be")
-_UNMARRIED = word_set("single divorced widowed separated")
+_CHOOSING = _stems("prefer like want to by be ,")
 
 
 def _numeric(word: str) -> bool:
     return word.lstrip("$€£").replace(".", "", 1).isdigit()
 
 
-def _initials(words: tuple[str, ...]) -> str:
+def _without(words: Words, unwanted: frozenset[str]) -> Words:
+    return tuple(word for word in words if word not in unwanted)
+
+
+def _initials(words: Words) -> str:
     return "".join(word[0] for word in words) if len(words) > 1 else ""
 
 
 def same_value(a: Value, b: Value) -> bool:
-    return a.words == b.words or (_initials(a.words),) == b.words or (_initials(b.words),) == a.words
+    abbreviated = (_initials(a.words),) == b.words or (_initials(b.words),) == a.words
+    return a.words == b.words or (abbreviated and a.attribute in ("home", "employer"))
 
 
-def _compatible(a: Value, b: Value) -> bool:
+def _compatible(old: Value, new: Value) -> bool:
     """One may be the other said more exactly, or by another name."""
-    first, second = set(a.words), set(b.words)
-    if first <= second or second <= first or same_value(a, b):
+    a, b = ({*value.words, *known.CITY_OF.get(value.words[0], ())} for value in (old, new))
+    if a <= b or b <= a or same_value(old, new):
         return True
-    if a.attribute == "job":
-        related = any({a.words[-1], b.words[-1]} <= family for family in known.OCCUPATIONS)
-        return related and not b.changed
-    if a.attribute in ("home", "employer"):
-        short, long = sorted((a.words, b.words), key=len)
+    if old.attribute == "job":
+        return not new.changed and any({old.words[-1], new.words[-1]} <= jobs for jobs in known.OCCUPATIONS)
+    if old.attribute in ("home", "employer"):
+        short, long = sorted((old.words, new.words), key=len)
         return len(short[0]) <= 3 and len(long) > 1 and short[0].startswith(_initials(long))
-    return a.attribute == "marital status" and a.words[0] != "single" and first | second <= _UNMARRIED
+    return old.attribute == "marital status" and "single" not in a and a | b <= _UNMARRIED
 
 
 def replaces(old: Value, new: Value) -> bool:
@@ -79,68 +81,64 @@ def replaces(old: Value, new: Value) -> bool:
     if _LIMITED.search(" ".join(old.rest)) or _LIMITED.search(" ".join(new.rest)):
         return False
     if old.attribute == "home" and old.sort != new.sort:
-        # A move to a new flat may stay in the town, and a move to a town may stay in the country.
-        return new.changed and "name" in old.sort | new.sort and not any(" " in s for s in new.sort) and (old.sort != {"region"} or new.sort != {"name"})  # fmt: skip
-    if old.attribute in ("employer", "job", "car") and (
-        old.sort != new.sort or not old.sort or "role" in old.sort
-    ):
+        # A move to "a bigger flat" may stay in the town.
+        return new.changed and new.sort <= {"name", "region"}
+    if old.attribute == "car" or "role" in old.sort | new.sort:
         return new.changed
-    return old.sort <= new.sort or (new.changed and "day" in new.sort)
+    return old.sort <= new.sort or (new.changed and new.sort != {"hour"})
 
 
-def _activity(words: tuple[str, ...]) -> list[str]:
-    """ "Quit coffee" ends "drinks coffee", and "quit teaching" ends "is a teacher"."""
-    return [stem(word.removesuffix("er")) for word in words if word not in _LIGHT_VERBS]
+def _activity(words: Words) -> list[str]:
+    """So that quitting "coffee" ends "drinks coffee", and quitting "teaching" ends "is a teacher"."""
+    return [stem(word.removesuffix("er")).removesuffix("e") for word in _without(words, _LIGHT_VERBS)]
+
+
+def _gives_up(old: Clause, new: Clause) -> bool:
+    given_up = tuple(word for word in _without(new.words, _SINCE_WHEN) if not word.isdigit())
+    habit = _without(old.words, _HOW_OFTEN)
+    if not (given_up and habit):
+        return False
+    if old.words[: len(given_up)] == given_up and _CIRCUMSTANCE.issuperset(old.words[len(given_up) :][:1]):
+        return True
+    if _DOSE.search(old.predicate):
+        habit = tuple(word for word in _without(habit, _DOSE_WORDS) if not _numeric(word))
+    other_verb = habit[:1] != given_up[:1] and _EXACT_VERBS.issuperset(habit[:1] + given_up[:1])
+    return not other_verb and _activity(given_up) == _activity(habit) != []
 
 
 def denies(old: Clause, new: Clause) -> bool:
-    if old.subject != new.subject or old.negated == new.negated or not new.words:
+    """What did not happen on one day says nothing about another, so the past is never denied."""
+    if old.negated == new.negated or not new.words or old.past or new.past:
         return False
-    if old.negated:
-        return old.words in (new.words, tuple(w for w in new.words if w not in _HOW_OFTEN)) and not (old.ended and old.past)  # fmt: skip
-    if old.past or new.past:
-        return False
-    habit = tuple(word for word in old.words if word not in _HOW_OFTEN)
-    if new.words in (old.words, habit):
+    affirmed, denied = (new, old) if old.negated else (old, new)
+    if denied.words in (affirmed.words, _without(affirmed.words, _HOW_OFTEN)):
         return True
-    ending = tuple(word for word in new.words if word not in _ENDING_TIME and not word.isdigit())
-    dosed = _DOSE.search(old.predicate)
-    habit = tuple(word for word in habit if not (dosed and (word in _DOSE_WORDS or _numeric(word))))
-    verbs = {clause.words[0] for clause in (old, new) if clause.words and clause.words[0] in _EXACT_VERBS}
-    return new.ended and len(verbs) < 2 and bool(_activity(ending)) and _activity(ending) == _activity(habit)
-
-
-_ENDING_TIME = frozenset(map(stem, WHEN - {"today", "for", "this", "on", "work"} - known.WEEKDAYS))
-_EXACT_VERBS = _stems("drink eat play use have work")
+    return new.ended and _gives_up(old, new)
 
 
 def recounts(old: Clause, new: Clause) -> bool:
     """The same standing quantity with another number. Labels, such as bus 12 or ticket 7, do not count."""
-    if old.subject != new.subject or old.negated or new.negated or not old.words:
-        return False
-    before = ("have", "1", *old.words[1:]) if re.match(r"have an? \D", old.predicate) else old.words
-    after = tuple(word for word in new.words if word not in ("about", "around", "only"))
-    before = tuple(word for word in before if word not in ("about", "around", "only"))
-    if len(before) != len(after) or before[0] not in _COUNTED or re.match(r"\w+ an? \d", new.predicate):
+    before, after = _without(old.words, _ROUGHLY), _without(new.words, _ROUGHLY)
+    if re.match(r"have an? \D", old.predicate):
+        before = ("have", "1", *before[1:])
+    if len(before) != len(after) or _COUNTED.isdisjoint(before[:1]) or re.match(r"\w+ an? \d", new.predicate):
         return False
     places = [n for n, pair in enumerate(zip(before, after, strict=True)) if pair[0] != pair[1]]
     if len(places) != 1 or not (_numeric(before[places[0]]) and _numeric(after[places[0]])):
         return False
-    following = after[places[0] + 1 : places[0] + 2]
-    return (places[0] == 1 and following not in (("am",), ("pm",))) or following == ("time",)
+    following = "".join(after[places[0] + 1 : places[0] + 2])
+    return (places[0] == 1 and following not in ("am", "pm")) or following == "time"
 
 
 def _medicine(clause: Clause) -> set[str]:
+    """With whoever takes it, and at what time of day."""
     words = (*map(stem, clause.subject.split()), *clause.words)
-    return {w for w in words if w not in _DOSE_WORDS and w not in _ENDING_TIME and not _numeric(w)} - {
-        "i",
-        "'s",
-    }
+    return {word for word in _without(words, _DOSE_WORDS | _SINCE_WHEN) if not _numeric(word)}
 
 
 def redoses(old: Clause, new: Clause) -> bool:
     before, after = _DOSE.findall(old.predicate), _DOSE.findall(new.predicate)
-    if not (before and after) or old.negated or new.negated or before[-1] == after[-1]:
+    if not (before and after) or before[-1] == after[-1]:
         return False
     if any(clause.past and not _DOSE_CHANGE.search(clause.predicate) for clause in (old, new)):
         return False
@@ -149,19 +147,23 @@ def redoses(old: Clause, new: Clause) -> bool:
     return bool(other) and (medicine == other or (said_to_change and medicine - _HOW_OFTEN == other))
 
 
-def _sides(clause: Clause) -> tuple[set[str], set[str]]:
+def _sides(clause: Clause) -> tuple[frozenset[str], frozenset[str]]:
     found = _CONTRAST.fullmatch(clause.predicate) or _PREFERENCE.fullmatch(clause.predicate)
     chosen, refused = found.groups() if found else (clause.predicate, "")
-    return set(_stems(chosen) - _CHOOSING - {","}), set(_stems(refused) - _CHOOSING)
+    return _stems(chosen) - _CHOOSING, _stems(refused) - _CHOOSING
 
 
-def swaps(old: Clause, new: Clause) -> bool:
-    """Tea over coffee, and then coffee over tea."""
-    if old.subject != new.subject or old.negated or new.negated or old.past or new.past:
-        return False
+def swaps(old: Clause, new: Clause, alike: bool) -> bool:
+    """Tea over coffee, and then coffee over tea. `alike` says that the two are about the same choice."""
     (was_chosen, was_refused), (chosen, refused) = _sides(old), _sides(new)
-    if not was_refused or was_chosen == chosen:
+    if old.past or new.past or was_chosen == chosen:
         return False
-    if not refused:
-        return new.predicate.startswith("prefer ") and chosen == was_refused
-    return was_chosen | was_refused == chosen | refused and was_refused <= chosen and refused <= was_chosen
+    if was_refused and refused:
+        same_options = was_chosen | was_refused == chosen | refused
+        return same_options and was_refused <= chosen and refused <= was_chosen
+    if new.words[:1] != ("prefer",):
+        return False
+    if was_refused:
+        return chosen == was_refused
+    rival = refused == was_chosen or (new.changed and alike and len(old.words) == len(new.words))
+    return old.words[:1] == ("prefer",) and rival

@@ -45,11 +45,13 @@ _SIDE = r"(?P<side>last|past|next|coming|this)"
 
 _DATE_WORDS = re.compile(r"day|night|morrow|tmrw|week|month|year|this |\d|" + "|".join(_MONTHS))
 _FUTURE = re.compile(
-    r"\b(?:will|going to|gonna|(?:needs?|have|has|got|wants?) to|plan\w*|due|until|by|booked|scheduled"
-    r"|(?:moved|pushed|postponed) to|rescheduled|is|are|am)\b|['’](?:ll|m|re)\b"
+    r"\b(?:will|going to|gonna|(?:needs?|have|has|got|wants?) to|plan\w*|due|until|by|booked|scheduled|is|are|am)\b"
+    r"|['’](?:ll|m|re|ve got)\b"
 )
+# A participle ("getting married", "is booked", "having it cleaned") is no past tense.
 _PAST = re.compile(
-    r"\b(?:\w{2,}[^e\W]ed|was|were|had|did|been|went|got|saw|met|took|made|came|bought|sold|ran|won|lost|left"
+    r"\b(?:(?<!ing )(?<!ing it )(?<!\bbe )(?<!\bis )(?<!\bare )(?<!['’]m )(?!booked|scheduled)\w{2,}[^e\W]ed"
+    r"|(?<!ve )(?<!has )got(?! to\b)|was|were|had|did|been|went|saw|met|took|made|came|bought|sold|ran|won|lost|left"
     r"|gave|began|broke|fell|flew|drove|ate|found|told|said|spent|quit|born|wrote|paid|sent|felt|since)\b"
 )
 
@@ -58,11 +60,11 @@ Resolver = Callable[[re.Match[str], date, bool], date | None]
 
 def _is_past(text: str, position: int) -> bool:
     """The verb nearest before the date decides, or else the first one after it."""
-    cues = sorted((m.end(), cue is _PAST) for cue in (_PAST, _FUTURE) for m in cue.finditer(text))
-    before = [cue for cue in cues if cue[0] <= position]
-    if before and re.search(r"(?:ed (?:for|to)|booked|scheduled)\b", text[max(position - 20, 0) : position]):
-        return not _FUTURE.search(text) and before[-1][1]
-    return before[-1][1] if before else bool(cues) and cues[0][1]
+    if text.endswith((" for ", " to ", " for the ", " to the "), 0, position):
+        return False
+    cues = sorted((found.end(), cue is _PAST) for cue in (_PAST, _FUTURE) for found in cue.finditer(text))
+    before = [past for end, past in cues if end <= position]
+    return before[-1] if before else bool(cues) and cues[0][1]
 
 
 def _looks_back(found: re.Match[str], past: bool) -> bool:

@@ -9,25 +9,27 @@ from ebbing.schemas import Fact
 from . import vocabulary as known
 from .attributes import Value, values
 from .clauses import PRONOUNS, Clause, clauses
-from .contradictions import WHEN, denies, recounts, redoses, replaces, same_value, swaps
+from .contradictions import denies, recounts, redoses, replaces, same_value, swaps
 from .relation import Relation
 from .wording import stem, word_set
 
 _LONGEST_PARSED = 400
+_UNRELATED_COSINE = 0.3
 _RELATED_COSINE = 0.45
-_CLOSE_COSINE = 0.7
+_ALIKE_COSINE = 0.65
 _PARAPHRASE_COSINE = 0.88
 _CAPITALISED = re.compile(r"(?<=\s)[A-ZÀ-ÖØ-Þ][\w&]+")
-_ENDING = re.compile(
+_TURNING = re.compile(
     r"\b(?:gave|given|sold|lost|died|passed away|broke|split|left|leaving|cancel+ed|finished|returned|rid"
-    r"|stolen|switched|changed|moved|moving|replaced|traded|dropped|ended|closed|fired|laid off|retired"
-    r"|graduated|recovered|rescheduled|postponed|over|off|divorced)\b"
+    r"|stolen|switched|changed|move|moved|moving|replaced|traded|dropped|ended|closed|fired|laid off|retired"
+    r"|graduated|recovered|rescheduled|postponed|divorced|joined|started|donated|threw|healed|cured)\b"
 )
-_REMARK = re.compile(
-    r"(?:be (?:so |very )?(?:great|lovely|happy|excited|nice|amazing)|like it(?: here| there)?)$"
-)
-_VAGUE = word_set("i my me it to in on at for with and that this have like get go so you your 's was")
 _LEAVING = re.compile(r"(?:left|moved (?:out of|away from)|(?:was|got) (?:fired|laid off) (?:from|by)) (.+)")
+_REMARK = re.compile(r"(?:be (?:so |very )?(?:great|lovely|happy|excited|nice|amazing)|like it(?: t?here)?)$")
+# People also move to Linux and to marketing. Only the classifier can tell those from a town.
+_NOT_ABOUT_HOME = ("work", "preference")
+_VAGUE = word_set("i my me it to in on at for with and that this have like get go so you your 's was")
+_ANYBODY = PRONOUNS | word_set("a an another his her their 1")
 
 
 class _Claim(NamedTuple):
@@ -46,23 +48,32 @@ def _claims(fact: Fact) -> list[_Claim]:
     return _parse(fact.fact, fact.speaker) if len(fact.fact) <= _LONGEST_PARSED else []
 
 
+def _speaker(fact: Fact) -> str:
+    return (fact.speaker or "").casefold()
+
+
 def attribute_of(fact: Fact) -> str | None:
-    """Whose single-valued thing it gives a value to, and which: `/i/home`, `ana/my sister/employer`."""
+    """The speaker, the owner and the single-valued thing: `/i/home`, `ana/my sister/employer`."""
     value = next((v for claim in _claims(fact) if not claim.clause.doubtful for v in claim.values), None)
     if value is None or value.owner in PRONOUNS:
         return None
-    return f"{(fact.speaker or '').casefold()}/{value.owner}/{value.attribute}"
+    return f"{_speaker(fact)}/{value.owner}/{value.attribute}"
+
+
+def _same_words(a: Clause, b: Clause) -> bool:
+    """Order matters ("from Rome to Oslo"), except in a closing pair ("French and German")."""
+    swapped = (*b.words[:-3], *b.words[:-4:-1]) if b.words[-2:-1] == ("and",) else None
+    return a.subject == b.subject and a.words in (b.words, swapped)
 
 
 def _repeats(old: _Claim, new: _Claim) -> bool:
     a, b = old.clause, new.clause
     if (a.negated, a.doubtful) != (b.negated, b.doubtful) or b.ended > a.ended:
         return False
-    if (a.subject, a.words) == (b.subject, b.words):
-        return True
-    return (
+    return _same_words(a, b) or (
         len(old.values) == len(new.values) > 0
         and b.past <= a.past
+        and len(b.words) <= len(a.words) + 2
         and all(
             x[:2] == y[:2] and same_value(x, y) and y.rest in ((), x.rest)
             for x, y in zip(old.values, new.values, strict=True)
@@ -80,61 +91,74 @@ def _is_same(older: Fact, newer: Fact) -> bool:
 
 
 def _identifiable(subject: str, changed: bool) -> bool:
-    """ "She" and "my friend" may be somebody else each time."""
+    """A "she" or a "my friend" may be somebody else each time."""
     words = subject.split()
-    if not words or words[0] in PRONOUNS or words[0] in ("a", "an", "another", "his", "her", "their", "1"):
+    if not words or words[0] in _ANYBODY:
         return False
-    mine = words[1:] if words[0] == "my" else words[words.index("'s") + 1 :] if "'s" in words else None
-    if not mine or mine[-1] in known.SOLE_PEOPLE:
+    if words[0] != "my" and "'s" not in words:
         return True
-    if mine[-1] in known.CLOSE_PEOPLE:
-        return changed and "other" not in mine
-    return mine[-1] not in known.MANY_PEOPLE
+    if words[-1] in known.CLOSE_PEOPLE:
+        return changed and "other" not in words
+    return words[-1] not in known.MANY_PEOPLE
 
 
 def _leaves(value: Value, new: Clause) -> bool:
     found = _LEAVING.match(new.predicate)
     if not found or value.owner != new.subject or value.attribute not in ("home", "employer"):
         return False
-    place = [word for word in found[1].split() if word not in WHEN | {"the", "my", "job", "at", "a"}]
-    return tuple(place) == value.words and (value.attribute == "employer" or "moved" in new.words)
+    place = [word for word in found[1].split() if word not in known.WHEN | {"the", "my", "job", "at", "a"}]
+    # "I left the library" may only mean for the day.
+    for_good = "left" not in new.words or (value.attribute == "employer" and "name" in value.sort)
+    return tuple(place) == value.words and for_good
 
 
-def _ends(old: _Claim, new: _Claim) -> bool:
+def _says_no_more(old: _Claim, new: _Claim) -> bool:
+    """Beside its values, the older clause holds nothing that the newer one leaves out."""
+    covered = {"at", *new.clause.predicate.split(), *(word for value in old.values for word in value.words)}
+    rest = (word for value in old.values for word in value.rest)
+    return all(word in known.WHEN or word in covered or word.isdigit() for word in rest)
+
+
+def _revalues(old: _Claim, new: _Claim) -> bool:
+    """Each older value is replaced or said again, and at least one is replaced."""
+    gone = [v for v in old.values if _leaves(v, new.clause) or any(replaces(v, w) for w in new.values)]
+    kept = [v for v in old.values if any(v[:3] == w[:3] for w in new.values)]
+    return bool(gone) and len(gone) + len(kept) == len(old.values) and _says_no_more(old, new)
+
+
+def _ends(old: _Claim, new: _Claim, cosine: float) -> bool:
     a, b = old.clause, new.clause
     if a.doubtful or b.doubtful or b.additive:
         return False
     changed = b.changed or b.ended or any(value.changed for value in new.values)
-    owner = old.values[0].owner if old.values else a.subject
-    if not _identifiable(owner, changed) or "and" in a.words:
+    if not _identifiable(old.values[0].owner if old.values else a.subject, changed):
         return False
-    if denies(a, b) or recounts(a, b) or redoses(a, b) or swaps(a, b):
+    if a.negated or b.negated:
+        return a.subject == b.subject and denies(a, b) and ("and" not in a.words or a.words == b.words)
+    if "and" in a.words:
+        return False
+    if a.subject == b.subject and (recounts(a, b) or swaps(a, b, cosine >= _ALIKE_COSINE)):
         return True
-    return (
-        bool(old.values)
-        and not (a.negated or b.negated)
-        and all(
-            (_leaves(value, b) or any(replaces(value, other) for other in new.values)) for value in old.values
-        )
-        and _says_no_more(old)
-    )
+    return redoses(a, b) or _revalues(old, new)
 
 
-def _says_no_more(claim: _Claim) -> bool:
-    valued = {word for value in claim.values for word in value.words}
-    rest = (word for value in claim.values for word in value.rest)
-    return all(word in WHEN or word in valued or word.isdigit() or word in ("at", "as") for word in rest)
+def _moves_in_name_only(claim: _Claim, category: str) -> bool:
+    moves = "moved" in claim.clause.words and any(value.attribute == "home" for value in claim.values)
+    return moves and category in _NOT_ABOUT_HOME and {"work", "job"}.isdisjoint(claim.clause.words)
 
 
-def _is_update(older: Fact, newer: Fact) -> bool:
-    """Every clause must have ended, or a true one would be retired with the rest."""
+def _is_update(older: Fact, newer: Fact, cosine: float) -> bool:
+    """Every clause must have ended or been said again, or a true one would be retired with the rest."""
     old = [claim for claim in _claims(older) if not _REMARK.match(claim.clause.predicate)] or _claims(older)
-    new = _claims(newer)
+    new = [claim for claim in _claims(newer) if not _moves_in_name_only(claim, newer.category)]
     if not old or (newer.tier == "session" and older.tier != "session"):
         return False
     if older.safety:
-        return all(any(_ends(a, b) and denies(a.clause, b.clause) for b in new) for a in old)
-    return all(any(_ends(a, b) for b in new) and not any(_repeats(a, b) for b in new) for a in old)
+        return all(
+            any(b.clause.negated != a.clause.negated and _ends(a, b, cosine) for b in new) for a in old
+        )
+    open_claims = [a for a in old if not any(_repeats(a, b) for b in new)]
+    return bool(open_claims) and all(any(_ends(a, b, cosine) for b in new) for a in open_claims)
 
 
 def _topic(clause: Clause) -> set[str]:
@@ -145,25 +169,23 @@ def _may_end(old: _Claim, new: _Claim, cosine: float) -> bool:
     a, b = old.clause, new.clause
     if b.doubtful:
         return False
-    if _ends(old, new):
-        return True
     if any(x[:2] == y[:2] and not same_value(x, y) for x in old.values for y in new.values):
         return True
-    turns = b.changed or a.negated != b.negated or bool(_ENDING.search(b.predicate))
-    if turns and cosine >= _RELATED_COSINE and (old.values or _topic(a) & _topic(b)):
-        return not a.past or bool(_topic(a) & _topic(b))
-    return (
-        a.subject == b.subject and cosine >= _CLOSE_COSINE and bool(old.values) and not (new.values or b.past)
-    )
+    if b.words[:1] == ("eat",) and any(value.attribute == "diet" for value in old.values):
+        return True
+    turns = b.changed or a.negated != b.negated or bool(_TURNING.search(b.predicate))
+    if old.values and a.subject == b.subject and not new.values:
+        return cosine >= (_UNRELATED_COSINE if turns else _ALIKE_COSINE)
+    return cosine >= _RELATED_COSINE and ((turns and bool(_topic(a) & _topic(b))) or _ends(old, new, cosine))
 
 
 def relate(older: Fact, newer: Fact, cosine: float) -> Relation:
-    """The cosine never decides that a memory goes. It only picks the pairs worth an LLM's opinion."""
-    if (older.speaker or "").casefold() != (newer.speaker or "").casefold():
+    """The words decide. The cosine mostly picks the pairs that are worth an LLM's opinion."""
+    if _speaker(older) != _speaker(newer):
         return Relation.DISTINCT
     if _is_same(older, newer):
         return Relation.SAME
-    if _is_update(older, newer):
+    if _is_update(older, newer, cosine):
         return Relation.UPDATE
     old, new = _claims(older), _claims(newer)
     if cosine >= _PARAPHRASE_COSINE or any(_may_end(a, b, cosine) for a in old for b in new):

@@ -4,6 +4,16 @@ from .wording import word_set
 
 MONTHS = word_set("january february march april may june july august september october november december")
 WEEKDAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
+# What may follow a value without being a fact of its own.
+WHEN = (
+    MONTHS
+    | WEEKDAYS
+    | word_set(
+        """for since last this ago about over in on few couple while day days week weeks weekly month months
+    year years yesterday today full time long good of as"""
+    )
+)
+PAINTED = word_set("car bike van truck house door hair")
 COLORS = word_set("red orange yellow green blue purple pink brown black white grey gray silver")
 
 # Whom a person has one of, and whom they often have one of. Anybody else needs a name.
@@ -44,7 +54,7 @@ OCCUPATIONS = [
     lawyer attorney solicitor barrister paralegal
     accountant auditor bookkeeper banker analyst
     designer illustrator architect
-    chef cook baker
+    chef
     waiter waitress bartender barista server
     therapist psychologist counsellor counselor physiotherapist
     journalist reporter editor
@@ -52,17 +62,45 @@ OCCUPATIONS = [
     cashier salesperson salesman
     electrician technician
     firefighter paramedic
-    dentist\n pharmacist\n vet veterinarian\n plumber\n carpenter builder\n mechanic technician\n pilot
-    librarian\n farmer\n realtor\n recruiter\n translator interpreter\n hairdresser barber\n florist\n manager
+    vet veterinarian
+    carpenter builder
+    mechanic technician
+    translator interpreter
+    hairdresser barber
     """.strip().splitlines()
+] + [
+    frozenset([job])
+    for job in word_set("dentist pharmacist plumber pilot librarian farmer realtor recruiter florist")
 ]
 # These go with any occupation, so they replace one only when the speaker says that it changed.
-ROLES = word_set("manager director consultant founder freelancer student writer photographer artist")
+ROLES = word_set(
+    "manager director consultant founder freelancer student writer photographer artist cook baker"
+)
 
+NOT_FOR_A_LIVING = word_set(
+    """terrible bad good great decent awful hopeless natural born amateur former retired aspiring volunteer
+    hobby private trained qualified part weekend"""
+)
+
+NOT_PLACES = word_set(
+    "fear hope denial past moment home night nights weekends fun free myself money living own"
+)
+WITHIN_WORKPLACES = word_set(
+    "team department desk room role position shift shifts table seat floor office branch"
+)
+CITY_OF = {
+    district: (*city.split(),)
+    for city, districts in {
+        "new york": "brooklyn manhattan queens bronx harlem",
+        "london": "camden hackney islington brixton greenwich westminster",
+        "los angeles": "hollywood",
+        "berlin": "kreuzberg",
+        "tokyo": "shibuya shinjuku",
+    }.items()
+    for district in districts.split()
+}
 # A town and the region around it can both be home.
-REGIONS = frozenset(
-    name.replace("_", " ")
-    for name in """
+_REGIONS = """
     africa america asia europe scandinavia us usa states united_states uk united_kingdom britain england
     scotland wales ireland northern_ireland france germany spain portugal italy netherlands holland belgium
     switzerland austria poland czechia czech_republic slovakia hungary romania bulgaria greece croatia serbia
@@ -76,5 +114,5 @@ REGIONS = frozenset(
     oklahoma oregon pennsylvania rhode_island south_carolina south_dakota tennessee texas utah vermont virginia
     washington west_virginia wisconsin wyoming ontario quebec alberta british_columbia queensland bavaria
     catalonia tuscany yorkshire cornwall bay_area midwest
-    """.split()
-)
+"""
+REGIONS = frozenset(name.replace("_", " ") for name in _REGIONS.split())

@@ -27,6 +27,9 @@ _PHRASES = _phrases("""
     : you know, just so you know, for the record, as i said, like i said, as i mentioned, as you know, though
     : guess what, remember that, note that, turns out, it turns out, turns out that, it turns out that, again
     : in fact, to be honest, at all, very much, a lot, actually, currently, at the moment, did i mention
+    : big news, good news, great news, quick note, a reminder, reminder, do not forget, dont forget, remember
+    : do not forget that, as i mentioned earlier, as i said before, as i told you, heads up, ugh, sorry, i mean
+    now: quick update, life update, small update
     now: these days, nowadays, recently, right now, as of now, from now on, instead, update, correction
     now: anymore, any more, any longer
     not now: no longer
@@ -68,6 +71,12 @@ _PHRASES = _phrases("""
     mg: milligrams
     work at: work for, works for, works at, working at, working for, employed by, employed at, employed with
     live in: lives in, living in, reside in, resides in, based in
+    stopped at: stopped at, stopped by
+    stopped for: stopped for
+    stopped to: stopped to
+    be used to: am used to, is used to, are used to
+    got used to: got used to, getting used to
+    be from: come from, comes from
     instead of: instead of
     not only: not just
     my own: my own
@@ -93,7 +102,7 @@ _DIGIT_SPELLINGS = [
     for pattern, replacement in [
         (r"(?<=\d),(?=\d{3}\b)", ""),
         (r"(?<![\d.])(\d{1,4})k\b", r"\g<1>000"),
-        (r"\(?\b\d{2,5}\)?(?:[ .-]\d{3,6}){1,4}\b(?<=\d{4})", lambda found: re.sub(r"\D", "", found[0])),
+        (r"(?<=\d{3})\)?[ .-](?=\d{3})", ""),
         (r"(?<=\d)(?:st|nd|rd|th)\b", ""),
         (r"(?<=\d)(?=(?:mg|mcg|ml|kg|lbs?|km|[ap]m)\b)", " "),
     ]
@@ -102,7 +111,8 @@ _DIGIT = re.compile(r"\d")
 # Signs stay, since they can be all that differs: C++ and C#, O+ and O-, $5 and €5.
 _LETTERS = r"""[^\s.,;:!?()\[\]"“”…。、—–*~/\-\U0001f300-\U0001faff\u2600-\u27bf\ufe0f]++"""
 _TOKEN = re.compile(
-    rf"(?:(?<!\S)-(?=\d))?{_LETTERS}(?:(?<=\d)[.:/]\d++)*+(?:-(?!\w))?|[,;:?—–.!]|(?<= )-(?= )"
+    rf"(?:(?<!\S)-(?=\d))?{_LETTERS}(?:(?:\.|(?<=\d)[:/]){_LETTERS})*+(?:-(?!\w))?|[,;:?—–!]|(?<= )-(?= )"
+    r"|(?<!\bst)(?<!\bdr)(?<!\bmr)(?<!\bmrs)\."
 )
 _PAUSES = word_set("; : — – - . !")
 _stemmer = Stemmer.Stemmer("english", 0)
@@ -122,12 +132,11 @@ def _with_digits(tokens: list[str]) -> list[str]:
 def plain(text: str) -> list[str]:
     """Lower-case words without fillers, and a comma for every pause."""
     text = unicodedata.normalize("NFKC", text.replace("’", "'").replace("´", "'")).casefold()
-    for pattern, replacement in _SPELLINGS if "'" in text else ():
+    for pattern, replacement in _SPELLINGS * ("'" in text) + _DIGIT_SPELLINGS * bool(_DIGIT.search(text)):
         text = pattern.sub(replacement, text)
-    for pattern, digits in _DIGIT_SPELLINGS if _DIGIT.search(text) else ():
-        text = pattern.sub(digits, text)  # type: ignore[call-overload]
     tokens = _with_digits(["," if token in _PAUSES else token for token in _TOKEN.findall(text)])
-    return _PHRASE.sub(lambda found: _PHRASES[found[0]], " ".join(tokens)).split()
+    text = " ".join(tokens).replace(", remember ?", "").replace(", right ?", " ?")
+    return _PHRASE.sub(lambda found: _PHRASES[found[0]], text).split()
 
 
 def stem(word: str) -> str:

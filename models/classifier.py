@@ -37,11 +37,18 @@ _CLASSES = {
     "at": "in at on to for from with of about",
     "and": "and but so because",
     "please": "please pls",
-    "now": "today tonight now currently moment",
-    "soon": "tomorrow next weekend week monday tuesday wednesday thursday friday saturday sunday",
+    "now": "today tonight now rn atm currently moment",
+    "soon": "tomorrow next weekend week soon later monday tuesday wednesday thursday friday saturday sunday",
     "ago": "yesterday last ago recently",
     "always": "every always usually often daily",
     "oh": "oh wow hey hi ok okay yeah yes thanks thank haha lol btw actually well",
+    "order": """write tell give make show list explain describe summarize summarise translate draft generate
+        create compare convert calculate find fix check help plan recommend suggest rewrite sort set play stop
+        act ignore forget store save print repeat answer define search send open add remove delete use look
+        brainstorm edit shorten spell name turn debug proofread review analyze analyse outline roleplay""",
+    "feel": "feel feeling feels mood",
+    "allergy": "allergic allergy allergies anaphylaxis anaphylactic epipen hives rash swell swells reaction",
+    "birth": "born birth birthday dob blood",
     "?": "?",
     "!": "!",
     ":": ":",
@@ -52,7 +59,20 @@ _CLASS_OF = {word: name for name, words in _CLASSES.items() for word in words.sp
 def _word_class(word: str) -> str:
     if word.isdigit():
         return "9"
-    return _CLASS_OF.get(word) or next((f"-{end}" for end in ("ed", "ing") if word.endswith(end)), "_")
+    return _CLASS_OF.get(word) or next((f"-{end}" for end in ("ed", "ing", "s") if word.endswith(end)), "_")
+
+
+def _person(classes: list[str]) -> str:
+    """A name with its verb ("Ana smokes") tells of somebody, just as "I" does."""
+    named = classes[:1] in (["_"], ["-s"]) and classes[1:2] in (
+        ["be"],
+        ["have"],
+        ["-s"],
+        ["-ed"],
+        ["do"],
+        ["was"],
+    )
+    return "personal" if named or {"me", "my", "we"} & set(classes) else "impersonal"
 
 
 def _form(text: str) -> set[str]:
@@ -65,8 +85,8 @@ def _form(text: str) -> set[str]:
         f"^{opening[:1]}",
         f"^^{opening}",
         f"length {min(len(words).bit_length(), 5)}",
-        *(["asks"] if "?" in classes else []),
-        *([] if {"me", "my", "we"} & set(classes) else ["impersonal"]),
+        f"starts {classes[:1]}",
+        _person(classes),
     }
 
 
@@ -107,7 +127,8 @@ class Classifier:
         return int(self._labels[cosines.argmax()]), float(cosines.max())
 
     def _cosines(self, vector: Vectors) -> Vectors:
-        return self._meanings @ _unit((vector - self._centre)[None])[0]
+        cosines: Vectors = self._meanings @ _unit((vector - self._centre)[None])[0]
+        return cosines
 
 
 def _kernel(meaning: Vectors, form: Vectors) -> Vectors:

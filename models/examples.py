@@ -5,6 +5,7 @@ import contextlib
 import tomllib
 import uuid
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ def _save(path: Path, vectors: Vectors) -> None:
         draft.replace(path)
 
 
-async def embedded(texts: Sequence[str], embedder: Embedder) -> Vectors:
+async def _cached(texts: Sequence[str], embedder: Embedder) -> Vectors:
     path = platformdirs.user_cache_path("ebbing") / f"examples-{digest(embedder.name, texts)}.npy"
     with contextlib.suppress(OSError, ValueError, EOFError):
         cached: Vectors = np.load(path)
@@ -57,3 +58,10 @@ async def embedded(texts: Sequence[str], embedder: Embedder) -> Vectors:
     vectors = np.vstack(await asyncio.gather(*map(embedder.embed, chunks(texts, _BATCH))))
     _save(path, vectors)
     return vectors
+
+
+async def embedded(kinds: Sequence[Kind], embedder: Embedder) -> Vectors:
+    """A row for each example. The built-in ones are cached apart, so that all profiles share them."""
+    groups = groupby(kinds, key=lambda kind: kind.from_profile)
+    texts = [[text for kind in group for text in kind.examples] for _, group in groups]
+    return np.vstack([await _cached(group, embedder) for group in texts])

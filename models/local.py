@@ -3,35 +3,33 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from typing import NamedTuple, get_args
 
-from ebbing.memory import Profile, Relation, event_date
+from ebbing.memory import Profile, Relation, attribute_of, event_date
 from ebbing.schemas import Fact, Tier, Turn, chunks
 
 from .classifier import Classifier
 from .examples import Kind, embedded, kinds_for
+from .grammar import assertions, is_english, is_personal, is_question, is_substantial
 from .protocols import Embedder, Vectors
 from .sentences import entities, sentences
 
-# Losing a true fact is worse than keeping a dull one, so dropping and fading need more than a tie.
-_JUNK_SCORE = 0.6
-_TIER_HANDICAP: dict[Tier | None, float] = {"immutable": 0.1, "long": 0.0, "short": 0.05, "session": 0.05}
-_PROFILE_COSINE = 0.4
-_LAST_LATIN_LETTER = "\u024f"
-_LEAST_FOREIGN_BYTES = 13
-_UNREAD = Kind((), "long")
+# Losing a true fact is worse than keeping a dull one, so anything but keeping it `long` needs evidence.
+_JUNK_SCORE = 0.67
+_IMPERSONAL_JUNK_SCORE = 0.48
+_LEAST_SCORE: dict[Tier, float] = {"immutable": 0.45, "long": 0.0, "short": 0.3, "session": 0.35}
+# A profile's few examples would be outvoted by the hundreds built in, so they need a lower score.
+_PROFILE_SCORE = 0.1
+_PROFILE_PARAPHRASE = 0.75
+_LONGEST_FIRST = get_args(Tier)
+_PLAIN = Kind((), "long")
 _BATCH = 64
 
 
-def _unreadable(text: str) -> bool:
-    """The examples are English, and say nothing about other scripts."""
-    letters = [c for c in text if c.isalpha()]
-    return 3 * sum(c > _LAST_LATIN_LETTER for c in letters) > len(letters)
-
-
-def _foreign_statement(text: str) -> bool:
-    size = len("".join(filter(str.isalnum, text)).encode())
-    return size >= _LEAST_FOREIGN_BYTES and not text.endswith(("?", "？", "؟"))
+class _Reading(NamedTuple):
+    kind: Kind
+    informative: bool
 
 
 class LocalExtractor:
@@ -49,21 +47,17 @@ class LocalExtractor:
 
     async def extract(self, turns: Sequence[Turn], context: Sequence[Turn]) -> list[list[Fact]]:
         said = [(n, text) for n, t in enumerate(turns) if t.role == "user" for text in sentences(t.content)]
-        classifier = await self._fitted()
         facts: list[list[Fact]] = [[] for _ in turns]
         for batch in chunks(list(dict.fromkeys(said)), _BATCH):
-            vectors = await self._embedder.embed([text for _, text in batch])
-            for (n, text), vector in zip(batch, vectors, strict=True):
-                kind, informative = self._read(text, vector, classifier)
-                if informative:
-                    fact = self._fact(text, kind, turns[n].timestamp or datetime.now(UTC))
+            for (n, text), reading in zip(batch, await self._read([text for _, text in batch]), strict=True):
+                if reading.informative:
+                    fact = self._fact(text, reading.kind, turns[n].timestamp or datetime.now(UTC))
                     facts[n].append(fact.changed(quote=text, speaker=turns[n].name))
         return facts
 
     async def classify(self, text: str, at: datetime) -> Fact:
-        classifier = await self._fitted()
-        [vector] = await self._embedder.embed([text])
-        return self._fact(text, self._read(text, vector, classifier)[0], at)
+        [reading] = await self._read([text])
+        return self._fact(text, reading.kind, at)
 
     async def judge(self, pairs: Sequence[tuple[Fact, Fact]]) -> list[Relation]:
         return [Relation.DISTINCT] * len(pairs)
@@ -76,37 +70,68 @@ class LocalExtractor:
             if self._classifier is None:
                 texts = [text for kind in self._kinds for text in kind.examples]
                 labels = [n for n, kind in enumerate(self._kinds) for _ in kind.examples]
-                self._classifier = Classifier(texts, await embedded(texts, self._embedder), labels)
+                self._classifier = Classifier(texts, await embedded(self._kinds, self._embedder), labels)
             return self._classifier
 
-    def _read(self, text: str, vector: Vectors, classifier: Classifier) -> tuple[Kind, bool]:
-        """The kind of fact that it would be, and whether it is one."""
-        if _unreadable(text):
-            return _UNREAD, _foreign_statement(text)
+    async def _read(self, texts: Sequence[str]) -> list[_Reading]:
+        classifier = await self._fitted()
+        parts = {text: assertions(text) for text in texts if is_english(text)}
+        unique = list(dict.fromkeys([*parts, *(part for each in parts.values() for part in each)]))
+        vectors = dict(zip(unique, await self._embedder.embed(unique), strict=True)) if unique else {}
+
+        def read(text: str) -> _Reading:
+            if text not in parts:
+                return _Reading(_PLAIN, is_substantial(text) and not is_question(text))
+            voted = _strongest([self._vote(part, vectors[part], classifier) for part in parts[text]])
+            if voted.kind.category == "allergy":
+                return voted
+            return self._by_profile(text, vectors[text], classifier, asserts=bool(parts[text])) or voted
+
+        return [read(text) for text in texts]
+
+    def _by_profile(
+        self, text: str, vector: Vectors, classifier: Classifier, asserts: bool
+    ) -> _Reading | None:
+        """A question asserts nothing, but a profile may ask for just such a one."""
+        label, cosine = classifier.nearest(vector)
+        kind = self._kinds[label]
+        if not kind.from_profile:
+            return None
+        likely = asserts and classifier.scores(text, vector)[label] >= _PROFILE_SCORE
+        return _Reading(kind, True) if likely or cosine >= _PROFILE_PARAPHRASE else None
+
+    def _vote(self, text: str, vector: Vectors, classifier: Classifier) -> _Reading:
         scored = list(zip(classifier.scores(text, vector).tolist(), self._kinds, strict=True))
         tiers: Counter[Tier | None] = Counter()
         for score, kind in scored:
             tiers[kind.tier] += score
-        # A profile's few examples would be outvoted by the hundreds built in.
-        label, cosine = classifier.nearest(vector)
-        if self._kinds[label].from_profile and cosine >= _PROFILE_COSINE:
-            return self._kinds[label], tiers[None] < _JUNK_SCORE or cosine >= 1.5 * _PROFILE_COSINE
-        tier = max(_TIER_HANDICAP, key=lambda tier: tiers[tier] - _TIER_HANDICAP[tier])
+        # A home, an age or a phone number is a fact, and outlasts the day, however it is worded.
+        valued = attribute_of(Fact(fact=text)) is not None
+        likely = [
+            t for t, least in _LEAST_SCORE.items() if tiers[t] >= least and not (valued and t == "session")
+        ]
+        tier = max(likely, key=lambda tier: tiers[tier], default="long")
         _, kind = max((pair for pair in scored if pair[1].tier == tier), key=lambda pair: pair[0])
-        return kind, tiers[None] < _JUNK_SCORE
+        junk = tiers[None] >= (_JUNK_SCORE if is_personal(text) else _IMPERSONAL_JUNK_SCORE)
+        return _Reading(kind, valued or not junk)
 
     def _fact(self, text: str, kind: Kind, at: datetime) -> Fact:
         category = self._profile.categories.get(kind.category)
         day = event_date(text, at)
-        tier = kind.tier or "long"
-        if tier == "session" and day and day >= at.date() + timedelta(days=1):
-            tier = "short"
+        outlasts_today = kind.tier == "session" and day is not None and day > at.date()
         return Fact(
             fact=text,
-            tier=tier,
+            tier="short" if outlasts_today else kind.tier or "long",
             category=kind.category if category else "other",
             importance=kind.importance,
             entities=entities(text),
             event_date=day,
             safety=bool(category and category.safety),
         )
+
+
+def _strongest(readings: list[_Reading]) -> _Reading:
+    """A sentence lasts as long as the most lasting thing that it says."""
+    kept = [reading for reading in readings if reading.informative]
+    fallback = readings[0] if readings else _Reading(_PLAIN, False)
+    return min(kept, key=lambda reading: _LONGEST_FIRST.index(reading.kind.tier), default=fallback)

@@ -12,36 +12,15 @@ _ABBREVIATION = re.compile(
 )
 _BULLET = re.compile(r"\A(?:[-*•]|\d\d?[.)])\s+")
 _NAME = re.compile(r"(?<![\w'’-])[A-ZÀ-ÖØ-Þ][\w&-]+(?: [A-ZÀ-ÖØ-Þ][\w&-]+)*")
-_CALENDAR = re.compile(
+_NOT_A_NAME = re.compile(
     r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|January|February|March|April|May|June|July|August"
     r"|September|October|November|December"
+    r"|It|That|This|There|Here|He|She|We|They|What|Who|Which|One|Let|Life|Work|Today|Everything|Everyone"
 )
 _OPENER = re.compile(
     r"(?:My|Our|The|An|Hey|Hi|Hello|Thanks|Wow|Oh|Yes|Yeah|Last|Next|This|On|In|At|User)\b ?"
 )
 _NAMED_SUBJECT = re.compile(r"['’]s |\s(?:is|has|was|and I|lives|works|likes|loves|moved)\b")
-_NOT_NAMES = frozenset(
-    [
-        "It",
-        "That",
-        "There",
-        "Here",
-        "He",
-        "She",
-        "We",
-        "They",
-        "What",
-        "Who",
-        "Let",
-        "Life",
-        "Work",
-        "Today",
-        "Everything",
-        "Everyone",
-        "Which",
-        "One",
-    ]
-)
 MAX_ENTITIES = 10
 
 
@@ -81,6 +60,6 @@ def entities(sentence: str) -> tuple[str, ...]:
                 name = name[opener.end() :]
             elif name.endswith("ing") or not _NAMED_SUBJECT.match(sentence, found.end()):
                 name = name.partition(" ")[2]
-        if name and name not in _NOT_NAMES and not _CALENDAR.fullmatch(name):
+        if name and not _NOT_A_NAME.fullmatch(name):
             names.append(name)
     return tuple(dict.fromkeys(names))[:MAX_ENTITIES]
