@@ -12,7 +12,6 @@ from pathlib import Path
 import httpx
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from harness.installs import cached
@@ -52,9 +51,7 @@ def test_an_interrupted_install_is_redone_from_nothing(cache):
 
 
 async def test_kafka_keeps_what_each_kind_of_login_sent_through_a_kill(launcher, tmp_path):
-    with launcher.KafkaServer(tmp_path, sasl=True) as kafka:
-        async with AIOKafkaAdminClient(bootstrap_servers=kafka.address) as admin:
-            await admin.create_topics([NewTopic("logins", 1, 1)])
+    with launcher.KafkaServer(tmp_path, {"auto.create.topics.enable": "true"}, sasl=True) as kafka:
         mechanisms = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
         for protocol, address in {
             "SASL_PLAINTEXT": kafka.sasl_address,
