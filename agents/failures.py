@@ -26,7 +26,7 @@ def _report_wait(state: RetryCallState) -> None:
 def _retrying(*kinds: type[EbbingError]) -> AsyncRetrying:
     return AsyncRetrying(
         retry=retry_if_exception_type(kinds),
-        wait=wait_exponential_jitter(initial=0.05, max=5, jitter=0.2),
+        wait=wait_exponential_jitter(multiplier=0.05, max=5, jitter=0.2),
         before_sleep=_report_wait,
     )
 

@@ -19,3 +19,5 @@ def configure_logging(log_format: str | None, level: int = logging.INFO) -> None
     logging.getLogger("ebbing").setLevel(level)
     # In an outage aiokafka logs every retry. Our own waits report it once a minute.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # Faust services log under the module that subclasses them.
+    logging.getLogger("ebbing.streams.driver").setLevel(logging.ERROR)

@@ -16,8 +16,6 @@ class HitTable:
         self._table: Any = app.Table(
             "hits",
             partitions=partitions,
-            key_serializer="json",
-            value_serializer="json",
             default=lambda: None,
             on_changelog_event=self._let_expire,
         )

@@ -1,8 +1,12 @@
 import os
+from uuid import uuid4
 
 import pytest
 
 import harness
+from ebbing import Embedded, Settings
+from harness.deployments import Deployment
+from harness.waiting import ManualClock
 
 
 def _clear_settings(patch):
@@ -41,6 +45,47 @@ def launcher():
     harness.installs.kafka_classpath()
     harness.installs.weaviate_program()
     return harness
+
+
+@pytest.fixture(scope="session")
+def deployment(cluster, tmp_path_factory):
+    """One worker with every role and the local extractor, shared by every test: use a `user` of your own."""
+    with Deployment(tmp_path_factory.mktemp("deployment"), cluster.env, sweep_seconds=1) as shared:
+        shared.worker()
+        yield shared
+
+
+@pytest.fixture
+def user():
+    return f"user-{uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+async def embedded(tmp_path, clock):
+    """The embedded runtime on a clock that stands still until it is advanced."""
+    async with Embedded(Settings.load(data=tmp_path / "data"), clock=clock) as running:
+        yield running
+
+
+@pytest.fixture(params=["embedded", "cluster"])
+def runtime(request, tmp_path):
+    """A `Deployment` of each kind, on the wall clock."""
+    if request.param == "cluster":
+        yield request.getfixturevalue("deployment")
+    else:
+        with Deployment(tmp_path, sweep_seconds=1) as own:
+            yield own
+
+
+@pytest.fixture
+async def client(runtime):
+    async with runtime.client() as connected:
+        yield connected
 
 
 def _fail_skip_in_ci(report):
