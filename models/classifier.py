@@ -127,7 +127,8 @@ class Classifier:
         return int(self._labels[cosines.argmax()]), float(cosines.max())
 
     def _cosines(self, vector: Vectors) -> Vectors:
-        cosines: Vectors = self._meanings @ _unit((vector - self._centre)[None])[0]
+        # A matrix product would wake BLAS threads, which cost more than they save at this size.
+        cosines: Vectors = np.einsum("ij,j", self._meanings, _unit((vector - self._centre)[None])[0])
         return cosines
 
 

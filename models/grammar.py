@@ -24,6 +24,7 @@ _SUPPOSES = re.compile(
     rf"(?i){_INTERJECTIONS}(?:(?:imagine|suppose|supposing|pretend|assume|hypothetically|what if|say i|were i"
     r"|let['’]?s (?:say|pretend|imagine|assume))\b|if (?!you|it helps|that helps).*(?:\bwould|['’]d|\bcould)\b)"
 )
+_ADDRESSED = re.compile(r", [A-Z][a-z]+(?=[.!]*$)")
 _OWN_CLAUSE = re.compile(
     r"(?i)(?:[,;:—–]| -|\b(?:and|but|so|because|since|as|given|given that|(?:did|do) you know|did i (?:mention"
     r"|tell you)|remember|remember that|note that|mind that)) (?=(?:i|im|my|we|our|she|he)\b)"
@@ -62,6 +63,7 @@ def assertions(sentence: str) -> list[str]:
     """The sentence and the speaker's own clauses in it. A question asserts only those clauses."""
     if _SUPPOSES.match(sentence):
         return []
+    sentence = _ADDRESSED.sub("", sentence)
     parts = _OWN_CLAUSE.split(sentence, _MOST_CLAUSES)
     if not is_question(sentence):
         return list(dict.fromkeys([sentence, *filter(_OWN_START.match, parts)]))

@@ -24,6 +24,7 @@ _PROFILE_SCORE = 0.1
 _PROFILE_PARAPHRASE = 0.75
 _LONGEST_FIRST = get_args(Tier)
 _PLAIN = Kind((), "long")
+_LONGEST_JUNK = 600
 _BATCH = 64
 
 
@@ -50,7 +51,7 @@ class LocalExtractor:
         facts: list[list[Fact]] = [[] for _ in turns]
         for batch in chunks(list(dict.fromkeys(said)), _BATCH):
             for (n, text), reading in zip(batch, await self._read([text for _, text in batch]), strict=True):
-                if reading.informative:
+                if reading.informative or len(text) > _LONGEST_JUNK:
                     fact = self._fact(text, reading.kind, turns[n].timestamp or datetime.now(UTC))
                     facts[n].append(fact.changed(quote=text, speaker=turns[n].name))
         return facts

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ebbing.schemas import MAX_FACT_CHARS
 
@@ -21,6 +22,8 @@ _OPENER = re.compile(
     r"(?:My|Our|The|An|Hey|Hi|Hello|Thanks|Wow|Oh|Yes|Yeah|Last|Next|This|On|In|At|User)\b ?"
 )
 _NAMED_SUBJECT = re.compile(r"['’]s |\s(?:is|has|was|and I|lives|works|likes|loves|moved)\b")
+_FIRST_PERSON = re.compile(r"(?i)\b(?:i|im|my)\b")
+_MOST_SENTENCES_IN_CHAT = 50
 MAX_ENTITIES = 10
 
 
@@ -42,11 +45,30 @@ def _runs_on(text: str, end: int) -> bool:
     return bool(_ABBREVIATION.search(tail) or (following[:1].isdigit() and tail.lower().endswith(" no.")))
 
 
+def _spans(text: str) -> list[tuple[int, int]]:
+    ends = [found.end() for found in _END.finditer(text) if not _runs_on(text, found.end())]
+    return [(start, end) for start, end in pairwise([0, *ends, len(text)]) if text[start:end].strip()]
+
+
+def _passages(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Join neighbours, so that a pasted document is not thousands of memories. "I …" stays apart."""
+    joined: list[tuple[int, int]] = []
+    open_passage = False
+    for start, end in spans:
+        impersonal = not _FIRST_PERSON.search(text, start, end)
+        if open_passage and impersonal and end - joined[-1][0] <= MAX_FACT_CHARS:
+            start = joined.pop()[0]
+        joined.append((start, end))
+        open_passage = impersonal
+    return joined
+
+
 def sentences(text: str) -> list[str]:
     """Each is a slice of `text` that holds a word and fits in a fact."""
-    ends = [found.end() for found in _END.finditer(text) if not _runs_on(text, found.end())]
-    whole = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
-    pieces = (_BULLET.sub("", piece.strip()) for sentence in whole for piece in _pieces(sentence))
+    spans = _spans(text)
+    if len(spans) > _MOST_SENTENCES_IN_CHAT:
+        spans = _passages(text, spans)
+    pieces = (_BULLET.sub("", piece.strip()) for start, end in spans for piece in _pieces(text[start:end]))
     return [piece for piece in pieces if any(map(str.isalnum, piece))]
 
 

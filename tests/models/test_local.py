@@ -103,6 +103,11 @@ async def test_a_fact_given_directly_is_always_classified(extractor, text):
     assert (await extractor.classify(text, AT)).fact == text
 
 
+async def test_none_of_a_long_document_is_lost(extractor):
+    document = " ".join(f"Valve {n} opens at {n + 5} bar." for n in range(300))
+    assert " ".join(fact.fact for fact in await facts_of(extractor, document)) == document
+
+
 async def test_it_judges_that_both_facts_stay(extractor):
     assert await extractor.judge([(Fact(fact="a"), Fact(fact="b"))]) == [Relation.DISTINCT]
 

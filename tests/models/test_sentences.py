@@ -35,6 +35,12 @@ def test_a_long_document_is_cut_quickly_and_loses_nothing(unit):
     assert "".join(pieces).replace(" ", "") == text.replace(" ", "")
 
 
+def test_a_pasted_document_becomes_passages_and_the_users_own_words_stay_apart():
+    pieces = sentences("The valve opens slowly. " * 200 + "I keep goats. " + "The pump hums. " * 10)
+    assert len(pieces) == 5
+    assert pieces[3] == "I keep goats."
+
+
 @pytest.mark.parametrize(
     ("sentence", "names"),
     [
