@@ -37,8 +37,9 @@ _NOT_AFTER = _any_of(r"""
     ^\w* (?:free|friendly|none)\b|は あ り ま せ|は な い|か あ り ま せ|し ゃ な い
 """)
 _SUPPOSED = _any_of(r"""
-    \b(?:if|whether|suppose|imagine|pretend|wish|ob|falls) (?:\w+ ){0,4}$
-    \b(?:about|research\w*|stud(?:y|ies|ying)|treats?) (?:(?!my|his|her|their|our|users)\w+ )?$
+    \b(?:if|whether|suppose|imagine|pretend|wish|ob|falls) (?!it |i (?:ment|told|said))(?:\w+ ){0,4}$
+    \b(?:nobody|no one|none of) (?:\w+ ){1,5}$|^(?:explain|describe|define|write) (?:(?!my|our|im|i )\w+ ){0,5}$
+    \b(?:about|research\w*|stud(?:y|ies|ying)|treats?) (?:(?!my|his|her|the|our|users)\w+ )?$
     \b(?:speciali[sz]\w+ in|(?:paper|essay|talk|book) on) (?:\w+ )?$
 """)
 _TOPIC = _any_of(
@@ -60,6 +61,7 @@ _FIGURATIVE = _any_of(r"""
     \b(?:drama|nonsense|bullshit|bs|lies|liars|idiots|people|crowds|small talk|commitment|change|authority)\b
     \b(?:deadlines?|emails?|spreadsheets?|jargon|buzzwords|cliches|ads|politics|maths?|rules|routine|risk)\b
     \b(?:bureaucracy|conflict|criticism|hype|code|grammar|music|jokes|puns|alarms?|calls|queues|debt|taxes)\b
+    \b(?:feedback|lectures|boring|advice|excuses|gossip|rejection|responsibility|spending|selfies)\b
     \b(?:lunes|lundis?|montage?n?|reuniones|reunions|arbeit|trabajo|travail)\b
     \w{3}(?:ness|ism|idity|crisy)\b(?<!humidity)|^\w* to (?:being|doing|getting|waking|paying|waiting|bad)\b
 """)
@@ -74,6 +76,7 @@ _SENTENCE = re.compile(r"[^.!?\n。！？]+[.!?。！？]?")
 _CLAUSE = re.compile(
     r"[,;:()—–，、]| - |\b(?:but|because|since|though|although|aber|mais|pero)\b", re.IGNORECASE
 )
+_ASIDE = re.compile(r" (?:at|in|on|from|during|and|so|which|that|used) ")
 _NEAR = 80
 
 
@@ -89,7 +92,8 @@ def _denied(before: str, after: str) -> bool:
 
 
 def _figurative(after: str) -> bool:
-    target = " ".join(after.split()[:5])
+    """Only what the allergy is aimed at counts: "to iodine at work" is not an allergy to work."""
+    target = _ASIDE.split(" ".join(after.split()[:5]))[0]
     aimed = re.match(r"\w* (?:to|a|al|au|aux|gegen) ", target)
     return bool(aimed and _FIGURATIVE.search(target) and not (_ALLERGEN.search(after) or _SKIN.search(after)))
 

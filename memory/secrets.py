@@ -12,20 +12,21 @@ def _pattern(source: str) -> re.Pattern[str]:
 
 
 _PASSWORD = (
-    r"(?:(?<![a-z])(?:pass(?:word|wd|phrase|code)s?|pass (?:word|phrase|code)|pwd?|passwort|kennwort"
+    r"(?:(?<![a-z])(?:(?<!locker )passcode|pass(?:word|wd|phrase)s?|pass (?:word|phrase|code)|pwd?|passwort|kennwort"
     r"|mot de passe|contrase[ñn]a|senha|wachtwoord|has[łl]o|l[öo]senord|[şs]ifrem?|пароль"
     r"|(?:seed|recovery) phrase)(?![a-z])|(?<=[a-z])pass(?:word|wort)\b|密码|密碼|パスワード|비밀번호)"
 )
 _KEY = (
     r"(?<![a-z])(?:(?:api|access|secret|private|auth|licen[cs]e|ssh)[ _-]?(?:key|token|secret)"
-    r"|client[ _-]?secret|token|bearer|secret|key|credentials?|login)(?![a-z])"
+    r"|client[ _-]?secret|token|bearer|secret|key|credentials?)(?![a-z])"
 )
 _PIN = (
-    r"(?:(?<![a-z])(?:pin|cvv2?|cvc|otp|geheimzahl|пин|code secret"
+    r"(?:(?<![a-z])(?<!dropped a )(?<!drop a )(?:pin|cvv2?|cvc|otp|geheimzahl|пин|code secret"
     r"|(?:security|verification|one.time|2fa|backup|recovery) code)(?![a-z])|暗証番号)"
 )
 _IS = (
-    r"(?:\s(?:is|was|are|to|ist|lautet|est|c['’]est|es|é|è|är|jest|это)\b:?"
+    r"(?:\s(?:(?:was|is|has been) (?:changed|reset|set) to|will be"
+    r"|is|was|are|to|ist|lautet|est|c['’]est|es|é|è|är|jest|это)\b:?"
     r"|['’]s\b|\s?[:=：是为は는]|\s[-–—]\s)"
 )
 # What follows "my password is" when it is a remark and not the password.
@@ -33,12 +34,16 @@ _REMARK = (
     r"(?:not|no|too|so|very|really|always|never|still|also|being|about|due|an?|the|my|his|her|their|your|our"
     r"|in|on|at|for|with|be|log|get|access|sign|expir\w+|wrong|weak|strong|long|short|incorrect|invalid"
     r"|stored|saved|kept|written|reset|changed|stolen|leaked|compromised|locked|required|broken|working|hard"
-    r"|easy|forgotten|lost|something|nicht|zu|abgelaufen|trop|muy|demasiado)(?!\S*[\d_@#$%])\b"
+    r"|rejected|accepted|refused|hacked|case|easy|forgotten|lost"
+    r"|something|nicht|zu|abgelaufen|trop|muy|demasiado)(?![\w-]|\S*[\d_@#$%])"
 )
 _NOT_THE_SECRET = (
     r"(?![ -](?:manager|reset|polic|protect|vault|field|rule|page|hint|change|expir|problem|issue))"
 )
-_OWNER = r"(?:\s(?:for|to|of|on|at|für|de|du|para|do|da|от)(?:\s[^\s,;:=]{1,40}){1,4}?|\s[\w-]{1,20})??"
+_OWNER = (
+    r"(?:\s(?:for|to|of|on|at|für|de|du|para|do|da|от)(?:\s[^\s,;:=]{1,40}){1,4}?"
+    r"|\s[\w-]{1,20}|,[^,.\n]{1,40},)??"
+)
 # A token that no one would take for a word or a small number.
 _CODE = r"(?=\S{0,60}[\d@#$%^&*_])(?!\d{1,4}(?:st|nd|rd|th)?\b[.,]?(?:\s|$))[^\s,;]{5,200}"
 
@@ -48,7 +53,9 @@ _GIVEN = [
         rf"(?!{_REMARK})(?P<value>[^\s,;]{{3,200}}(?: (?!and\b|but\b)[^\s,;.]{{1,40}}){{0,23}})"
     ),
     _pattern(
-        rf"{_PASSWORD}{_NOT_THE_SECRET}(?:[,:?.]?\s[^\W\d]{{1,20}}(?:['’]s)?){{0,4}}?,?\s(?P<value>{_CODE})"
+        rf"{_PASSWORD}{_NOT_THE_SECRET}(?:[,:?.]?\s[^\W\d]{{1,20}}(?:['’]s)?){{0,4}}?,?"
+        r"(?<! for)(?<! on)(?<! since)(?<! in)(?<! at)(?<! ticket)"
+        rf"\s(?P<value>{_CODE})"
     ),
     _pattern(rf"{_PASSWORD}\s(?P<value>[\"'“‘`][^\"'”’`\n]{{3,200}}[\"'”’`])"),
     _pattern(
@@ -67,11 +74,14 @@ _GIVEN = [
     _pattern(
         rf"\bapi[ _-]?(?:key|token|secret){_OWNER}{_IS}\s{{0,4}}(?!{_REMARK})(?P<value>{_CODE}|\S{{16,200}})"
     ),
+    _pattern(
+        rf"\b(?:us(?:e[sd]?|ing)|with) the {_PASSWORD}{_NOT_THE_SECRET} (?!{_REMARK})(?P<value>\S{{4,200}})"
+    ),
     _pattern(r"://[^\s:/@]{1,100}:(?P<value>[^\s@/]{1,200})@"),
     _pattern(r"\b(?:credit|debit) card(?: number)?(?: is|:)? (?P<value>\d(?:[ -]?\d){12,18})"),
     re.compile(
         r"(?<![\w-])(?P<value>(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza|hf_|npm_|pypi-)"
-        r"(?=[\w-]{0,40}[\dA-Z])[\w-]{12,300}|(?:AKIA|ASIA)[A-Z\d]{16}|eyJ[\w-]{8,500}\.[\w.-]{16,2000})"
+        r"(?=[\w-]{0,40}[\dA-Z]|[a-z]{16})[\w-]{12,300}|(?:AKIA|ASIA)[A-Z\d]{16}|eyJ[\w-]{8,500}\.[\w.-]{16,2000})"
     ),
     re.compile(r"(?P<value>-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----[^-]{0,8000})"),
 ]

@@ -146,7 +146,7 @@ Give one verdict for each pair, in order:
 same: the newer adds nothing to the older
 update: the newer replaces the older, which is no longer true
 distinct: both can be true, they are about different people, things or occasions, or you are unsure
-Reply with JSON only: {"verdicts":["..."]}""",
+Reply with JSON only: {"verdicts":["distinct"]}""",
     _object(verdicts=_list_of(_one_of(get_args(_Verdict)))),
     Verdicts,
 )
