@@ -2,7 +2,7 @@
 
 import typer
 
-from . import servers
+from . import evaluate, servers
 
 app = typer.Typer(
     help="Long-term memory for chat agents that knows what to forget.",
@@ -13,6 +13,7 @@ app = typer.Typer(
 )
 app.command()(servers.serve)
 app.command()(servers.worker)
+app.command("eval")(evaluate.evaluate)
 
 
 def main() -> None:
