@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from cachetools import TTLCache
 
 from ebbing.memory import Profile, vet
-from ebbing.models import Extractor
-from ebbing.schemas import AcceptedTurn, Change, DeadLetter, Fact, Learn, Offsets, TurnHeader, covers
+from ebbing.models import Extractor, previous_turns
+from ebbing.schemas import AcceptedTurn, Change, DeadLetter, Fact, Learn, Offsets, Turn, TurnHeader, covers
 from ebbing.stores import Repository
 
 from . import metrics
@@ -101,15 +101,17 @@ class Extract:
 
     async def _extract(self, fresh: Sequence[AcceptedTurn], erased: Offsets) -> dict[str, Learn]:
         context = [item.turn for item in self._recent.before(fresh, erased)]
-        proposals = await self._extractor.extract([item.turn for item in fresh], context)
+        turns = [item.turn for item in fresh]
+        proposals = await self._extractor.extract(turns, context)
         self._recent.add(fresh)
         return {
-            item.header.key: self._vetted(item, facts) for item, facts in zip(fresh, proposals, strict=True)
+            item.header.key: self._vetted(item, facts, previous)
+            for item, facts, previous in zip(fresh, proposals, previous_turns(turns, context), strict=True)
         }
 
-    def _vetted(self, item: AcceptedTurn, proposed: Sequence[Fact]) -> Learn:
+    def _vetted(self, item: AcceptedTurn, proposed: Sequence[Fact], previous: Turn | None) -> Learn:
         facts = []
-        for verdict in (vet(fact, item.turn, self._profile) for fact in proposed):
+        for verdict in (vet(fact, item.turn, self._profile, previous) for fact in proposed):
             if isinstance(verdict, Fact):
                 facts.append(verdict)
             else:

@@ -41,3 +41,5 @@ from .vetting import vet as vet
 from .views import forecast as forecast
 from .views import listing as listing
 from .views import versions as versions
+from .dangers import allergens as allergens
+from .dangers import danger as danger

@@ -5,3 +5,4 @@ from .protocols import Vectors as Vectors
 from .local import LocalExtractor as LocalExtractor
 from .llm import LLMExtractor as LLMExtractor
 from .openai_embedder import OpenAIEmbedder as OpenAIEmbedder
+from .answers import previous_turns as previous_turns

@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 from ebbing.memory import Profile, Relation, attribute_of, event_date
 from ebbing.schemas import Fact, Tier, Turn, chunks
 
+from .answers import answered_danger, previous_turns
 from .classifier import Classifier
 from .examples import Kind, embedded, kinds_for
 from .grammar import assertions, is_english, is_personal, is_question, is_substantial
@@ -54,6 +55,9 @@ class LocalExtractor:
                 if reading.informative or len(text) > _LONGEST_JUNK:
                     fact = self._fact(text, reading.kind, turns[n].timestamp or datetime.now(UTC))
                     facts[n].append(fact.changed(quote=text, speaker=turns[n].name))
+        for n, previous in enumerate(previous_turns(turns, context)):
+            if answer := answered_danger(turns[n], previous):
+                facts[n] = [answer, *(fact for fact in facts[n] if fact.quote != answer.quote)]
         return facts
 
     async def classify(self, text: str, at: datetime) -> Fact:
