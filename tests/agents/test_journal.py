@@ -1,0 +1,177 @@
+"""Exactly once: through a crash at each step of a commit, a replay, and a writer that stalls."""
+
+import asyncio
+import random
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from chaos.checker import fold
+from ebbing import load_profile
+from ebbing.agents import Consolidate, WriteRules
+from ebbing.models import LocalExtractor, MiniLM
+from ebbing.schemas import AcceptedTurn, Erase, Fact, Forget, Learn, Origin, Perform, Reinforce, Sweep, Turn
+from ebbing.stores import Database, Repository, SQLiteStore
+
+PROFILE = load_profile()
+COMMIT_STEPS = ["persist", "apply", "publish", "finish", "overtaken"]
+
+
+@pytest.fixture(scope="module")
+def embedder():
+    return MiniLM()
+
+
+class ListOutbox:
+    def __init__(self):
+        self.changes, self.commands, self.letters = [], [], []
+
+    async def command(self, commands):
+        self.commands += commands
+
+    async def publish(self, user_id, changes, tombstones):
+        self.changes += changes
+
+    async def published(self, user_id, since):
+        return self.changes
+
+    async def hit(self, hit):
+        pass
+
+    async def dead_letter(self, letter):
+        self.letters.append(letter)
+
+
+class Stalling:
+    """Passes calls on, but holds one of them until `go` is set."""
+
+    def __init__(self, inner, step, stalled, go):
+        self._inner, self._step, self._stalled, self._go = inner, step, stalled, go
+
+    def __getattr__(self, name):
+        async def call(*args, **kwargs):
+            if name == self._step:
+                self._stalled.set()
+                await self._go.wait()
+            return await getattr(self._inner, name)(*args, **kwargs)
+
+        return call
+
+
+class World:
+    def __init__(self, database, embedder, clock):
+        self.repository = Repository(SQLiteStore(database), PROFILE, timedelta(days=30))
+        self.outbox, self.embedder, self.clock = ListOutbox(), embedder, clock
+        self.stalled, self.go = asyncio.Event(), asyncio.Event()
+
+    def writer(self, stall_at=None):
+        parts = (Stalling(part, stall_at, self.stalled, self.go) for part in (self.repository, self.outbox))
+        rules = WriteRules(PROFILE, "rules", False, "/test", timedelta(0))
+        return Consolidate(LocalExtractor(self.embedder, PROFILE), self.embedder, *parts, rules, self.clock)
+
+    async def stall(self, step, commands):
+        writer = self.writer(step)
+        task = asyncio.create_task(writer.handle(commands))
+        await self.stalled.wait()
+        return writer, task
+
+    def learn(self, offset, text, days_ago=0, **fields):
+        turn = Turn(user_id="u", role="user", content=f"turn {offset}", turn_id=str(offset))
+        origin = Origin(topic="turns", partition=0, offset=offset)
+        header = AcceptedTurn.of(turn, origin, self.clock() - timedelta(days=days_ago)).header
+        return Learn(turn=header, facts=(Fact(fact=text, **fields),), source="test")
+
+    def perform(self, offset, request, turns_end=0):
+        origin = Origin(topic="requests", partition=0, offset=offset)
+        offsets = {"turns:0": turns_end, "requests:0": offset + 1}
+        return Perform(request=request, origin=origin, at=self.clock(), offsets=offsets)
+
+    async def stored(self):
+        memories = (await self.repository.memories("u")).memories
+        assert fold(self.outbox.changes) == memories
+        return list(memories.values())
+
+
+@pytest.fixture
+def world(tmp_path, embedder, clock):
+    with closing(Database(tmp_path)) as database:
+        yield World(database, embedder, clock)
+
+
+async def crash(writer, task):
+    task.cancel()
+    await writer.journal.commits.stop()
+
+
+@pytest.mark.parametrize("step", COMMIT_STEPS)
+async def test_a_turn_takes_effect_once_through_a_crash_though_the_retry_is_worded_differently(world, step):
+    await crash(*await world.stall(step, [world.learn(0, "User keeps bees")]))
+    await world.writer().handle([world.learn(0, "The user is an apiarist")])
+    (memory,) = await world.stored()
+    assert memory.fact == ("The user is an apiarist" if step == "persist" else "User keeps bees")
+    assert len({change.id for change in world.outbox.changes}) == 2
+
+
+async def test_a_sweep_finds_a_decision_that_nobody_delivers_again(world, clock):
+    await crash(*await world.stall("apply", [world.learn(0, "User keeps bees")]))
+    clock.advance(minutes=1)
+    assert await world.repository.due_users(clock()) == ["u"]
+    await world.writer().handle([Sweep(user_id="u")])
+    assert len(await world.stored()) == 1 and await world.repository.due_users(clock()) == []
+
+
+@pytest.mark.parametrize("step", COMMIT_STEPS)
+@pytest.mark.parametrize("then", ["move", "forget", "erase"])
+async def test_the_store_converges_after_a_stalled_writer_wakes(world, step, then):
+    first = world.learn(0, "User lives in Graz", 5)
+    _, zombie = await world.stall(step, [first])
+    owner = world.writer()
+    await owner.handle([first])
+    (memory,) = await world.stored()
+    later = {
+        "move": world.learn(1, "User lives in Cork"),
+        "forget": world.perform(0, Forget(user_id="u", memory_id=memory.id)),
+        "erase": world.perform(0, Erase(user_id="u"), turns_end=1),
+    }
+    await owner.handle([later[then]])
+    world.go.set()
+    await zombie
+    await owner.handle(world.outbox.commands)
+    expected = (
+        {("User lives in Graz", "superseded"), ("User lives in Cork", "active")} if then == "move" else set()
+    )
+    assert {(m.fact, m.status) for m in await world.stored()} == expected
+    assert len({(c.data.seq, c.id, c.type) for c in world.outbox.changes}) == max(
+        c.data.seq for c in world.outbox.changes
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+async def test_replaying_commands_changes_nothing(world, clock, seed):
+    rng, writer, commands = random.Random(seed), world.writer(), []
+    texts = [
+        "User lives in Graz",
+        "User lives in Cork",
+        "User keeps bees",
+        "User is tired",
+        "User owns a loom",
+    ]
+    for offset in range(40):
+        clock.advance(hours=rng.choice([0.1, 5]))
+        known = [memory.id for memory in await world.stored()] or ["none"]
+        options = [
+            world.learn(
+                offset, rng.choice(texts), rng.choice([0, 3, 50]), tier=rng.choice(["long", "session"])
+            ),
+            Reinforce(user_id="u", memory_ids=(rng.choice(known),), at=clock()),
+            Sweep(user_id="u"),
+            world.perform(offset, Forget(user_id="u", memory_id=rng.choice(known))),
+            world.perform(offset, Erase(user_id="u"), turns_end=offset),
+        ]
+        commands += rng.choices(options, [10, 4, 2, 1, 0.3])
+        await writer.handle(commands[-1:])
+    await writer.handle([Sweep(user_id="u")])
+    before = await world.stored()
+    await world.writer().handle(commands)
+    assert await world.stored() == before
