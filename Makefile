@@ -5,7 +5,7 @@ HARNESS := PYTHONPATH=tools $(BIN)/python -m harness
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help install demo cluster-demo servers up down test lint check-wheel constraints
+.PHONY: help install demo cluster-demo servers up down test chaos lint check-wheel constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s%s\n", $$1, $$2}' Makefile
@@ -29,6 +29,9 @@ down: ## Stop it, and keep its data
 
 test: $(INSTALLED) ## Run every test; ARGS goes to pytest
 	$(BIN)/pytest $(ARGS)
+
+chaos: $(INSTALLED) ## 20,000 turns through 50 faults, then check the promises; ARGS=--help for options
+	PYTHONPATH=tools $(BIN)/python -P -m chaos $(ARGS)
 
 lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff check .

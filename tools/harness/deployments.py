@@ -29,10 +29,11 @@ class Process(Server):
 
     def __init__(self, folder: Path, name: str, arguments: list[str], env: Mapping[str, str]) -> None:
         self.name, self.env, self.arguments = name, dict(env), arguments
+        self.program: list[str | Path] = [EBBING]
         super().__init__(folder)
 
     def _prepare(self) -> list[str | Path]:
-        return [EBBING, *self.arguments]
+        return [*self.program, *self.arguments]
 
     def _environment(self) -> dict[str, str]:
         return dict(os.environ) | self.env
