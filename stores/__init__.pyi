@@ -1,5 +1,9 @@
+from .database import FILE_NAME as FILE_NAME
 from .database import Database as Database
+from .database import FolderInUse as FolderInUse
+from .meta import check_meta as check_meta
 from .meta import claim as claim
+from .meta import meta_row as meta_row
 from .meta import read_meta as read_meta
 from .meta import write_meta as write_meta
 from .records import Decision as Decision

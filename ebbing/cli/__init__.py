@@ -2,7 +2,7 @@
 
 import typer
 
-from . import evaluate, servers
+from . import evaluate, mcp, operate, reading, servers, transfer, writing
 
 app = typer.Typer(
     help="Long-term memory for chat agents that knows what to forget.",
@@ -11,8 +11,31 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(transfer.ingest)
+app.command()(reading.recall)
+app.command()(reading.explain)
+app.command()(reading.memories)
+app.command()(reading.history)
+app.command()(reading.forecast)
+app.command()(reading.hits)
+app.command()(reading.tail)
+app.command()(writing.remember)
+app.command()(writing.correct)
+app.command()(writing.pin)
+app.command()(writing.feedback)
+app.command()(writing.restore)
+app.command()(writing.end_session)
+app.command()(writing.forget)
+app.command()(writing.erase)
+app.command()(transfer.export)
+app.command("import")(transfer.import_)
 app.command()(servers.serve)
 app.command()(servers.worker)
+app.command()(operate.doctor)
+app.command()(operate.rebuild)
+app.command()(operate.sweep)
+app.add_typer(operate.dead_letters, name="dead-letters")
+app.command()(mcp.mcp)
 app.command("eval")(evaluate.evaluate)
 
 

@@ -1,0 +1,68 @@
+"""The options of a query, shared by `recall`, `explain` and `memories`."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import typer
+
+Words = Annotated[str, typer.Argument(metavar="QUERY", help="What the agent wants to know.")]
+Policy = Annotated[
+    Literal["balanced", "product", "blend"] | None, typer.Option(help="Instead of the deployment's ranking.")
+]
+At = Annotated[
+    str | None, typer.Option(metavar="TIME", help="As of this moment, such as 2025-01-31; UTC by default.")
+]
+TopN = Annotated[int, typer.Option("--top-n", "-n", min=1, help="The most matches to return.")]
+MaxTokens = Annotated[int | None, typer.Option(min=1, help="The context's budget.")]
+Filter = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--filter",
+        metavar="NAME=VALUE",
+        help="tier, category, agent_id, session_id, entity, since, until or metadata.KEY; may be repeated.",
+    ),
+]
+
+
+def moment(option: str, text: str | None) -> datetime | None:
+    from ebbing.schemas import Invalid
+
+    from ..importing import Calendar
+
+    try:
+        return None if text is None else Calendar().read(text)
+    except Invalid as error:
+        # These commands have no --day-first, so its advice would mislead.
+        fault = str(error).partition(":")[0]
+        raise Invalid(f"{option}: {fault}: write it as 2025-01-31 14:00") from None
+
+
+def metadata_value(text: str) -> Any:
+    """JSON if it is JSON, so that 3 is a number and "3" is text."""
+    from ebbing.schemas import Invalid, load_json
+
+    try:
+        return load_json(text.encode(errors="surrogateescape"))
+    except Invalid:
+        return text
+
+
+def split_pair(option: str, pair: str) -> tuple[str, str]:
+    from ebbing.schemas import Invalid
+
+    name, equals, value = pair.partition("=")
+    if not (name and equals):
+        raise Invalid(f"{option} takes NAME=VALUE")
+    return name, value
+
+
+def filters(pairs: list[str] | None) -> dict[str, Any]:
+    chosen: dict[str, Any] = {}
+    for name, value in (split_pair("--filter", pair) for pair in pairs or ()):
+        if name.partition(".")[0] == "metadata":
+            chosen.setdefault("metadata", {})[name.removeprefix("metadata.")] = metadata_value(value)
+        elif name in ("since", "until"):
+            chosen[name] = moment(name, value)
+        else:
+            chosen.setdefault(name, []).append(value)
+    return chosen

@@ -1,0 +1,10 @@
+from .exports import HEADER as HEADER
+from .exports import Imported as Imported
+from .exports import import_file as import_file
+from .files import Bad as Bad
+from .files import open_text as open_text
+from .ingestion import Ingestion as Ingestion
+from .ingestion import Report as Report
+from .moments import Calendar as Calendar
+from .turns import Placed as Placed
+from .turns import read_turns as read_turns

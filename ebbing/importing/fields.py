@@ -1,0 +1,39 @@
+"""The names that files give to a turn's fields."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+# Where a record has two names for one field, the earlier wins.
+_NAMES = {
+    "user_id": "userid user customerid username",
+    "role": "role from sender author speaker",
+    "content": "content text message value body utterance",
+    "turn_id": "turnid messageid",
+    "session_id": "sessionid session conversationid threadid chatid",
+    "agent_id": "agentid",
+    "name": "name",
+    "timestamp": "timestamp createdat createtime created sentat datetime date time ts",
+    "metadata": "metadata",
+    "schema_version": "schemaversion",
+}
+
+
+def bare(name: str) -> str:
+    """`User ID`, `userId` and `user_id` are one name."""
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+@lru_cache(256)
+def _recognise(names: tuple[str, ...]) -> dict[str, str]:
+    given = {bare(name): name for name in reversed(names)}
+    return {
+        field: given[alias]
+        for field, aliases in _NAMES.items()
+        if (alias := next((alias for alias in aliases.split() if alias in given), None))
+    }
+
+
+def recognise(names: Iterable[str]) -> dict[str, str]:
+    """For each field of a turn that is among them, the name that it goes by."""
+    return _recognise(tuple(names))
