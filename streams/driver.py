@@ -6,6 +6,7 @@ ignored here: a partition is committed only as far as its records have been `fin
 rebalance it is read again from that commit.
 """
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -101,10 +102,34 @@ class Consumer(stock.Consumer):
             if sources := [TopicPartition(*tp) for tp in self._sources()]:
                 await self._thread.seek_to_beginning(*sources)
                 await self.perform_seek()
-        except (KafkaError, AssertionError):  # aiokafka asserts when the assignment changes meanwhile
+                if self.app.live_seconds:
+                    await self._leap(sources, self.app.live_seconds, rebalances)
+        except (KafkaError, TimeoutError, AssertionError):  # aiokafka asserts if the assignment changes
             await self.sleep(0.5)
         else:
             self._rewound_after = rebalances
+
+    async def _leap(self, sources: list[Any], live_seconds: float, rebalances: int) -> None:
+        """Go straight to the live records, and leave the older ones to the app, commit held back."""
+        thread, since = self._thread, int((time.time() - live_seconds) * 1000)
+        ends = await thread.highwaters(*sources)
+        firsts = await thread.call_thread(
+            thread._ensure_consumer().offsets_for_times, dict.fromkeys(sources, since)
+        )
+        stale = {
+            tp: range(await thread.position(tp) or 0, firsts[tp].offset if firsts[tp] else ends[tp])
+            for tp in sources
+        }
+        stale = {TP(*tp): offsets for tp, offsets in stale.items() if offsets}
+        await thread.seek_wait({TopicPartition(*tp): offsets.stop for tp, offsets in stale.items()})
+        if stale and rebalances == self._rebalances:
+            for tp, offsets in stale.items():
+                self._progress[tp].hold(offsets.stop)
+            self.app.catch_up(stale)
+
+    def caught_up(self, partitions: Iterable[TP]) -> None:
+        for tp in partitions:
+            self._progress[tp].release()
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
         if self._settled_after == self._rebalances and not self.delivering:
@@ -158,6 +183,10 @@ class App(faust.App):
     consumer: Consumer
     release: Callable[[], Awaitable[None]]
     """Finishes or gives up the work in flight. It must be quick: a rebalance waits for it."""
+
+    live_seconds: float | None = None
+    """If set, older records that are waiting go to `catch_up`, so that they do not delay the live ones."""
+    catch_up: Callable[[dict[TP, range]], object]
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self, loop=self.loop)

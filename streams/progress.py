@@ -13,6 +13,7 @@ class Progress:
         self._delivered: deque[int] = deque()
         self._unfinished: dict[int, int] = {}
         self._unfinished_bytes = 0
+        self._held = -1
         self.committable: int | None = None
         self.next_offset: int | None = None
 
@@ -29,6 +30,14 @@ class Progress:
         self._unfinished[offset] = 3 * size + _RECORD_OVERHEAD_BYTES
         self._unfinished_bytes += self._unfinished[offset]
         self.next_offset = offset + 1
+
+    def hold(self, offset: int) -> None:
+        """What lies before `offset` is being read elsewhere, and counts as unfinished until `release`."""
+        self._held = offset - 1
+        self.deliver(self._held, 0)
+
+    def release(self) -> None:
+        self.finish(self._held)
 
     def finish(self, offset: int) -> None:
         self._unfinished_bytes -= self._unfinished.pop(offset, 0)

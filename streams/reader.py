@@ -1,27 +1,31 @@
 """Reads topics outside any consumer group."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from ebbing.schemas import Misconfigured, Offsets
+from ebbing.schemas import Misconfigured, Offsets, Origin
 
 from .connection import Connection, reaching_kafka, started
 from .topics import partition_of
 
 
 class Reader:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, *, committed_only: bool = False) -> None:
         self._connection = connection
+        self._isolation = "read_committed" if committed_only else "read_uncommitted"
         self._ends: dict[Any, int] = {}
 
     async def __aenter__(self) -> Self:
         self._consumer = AIOKafkaConsumer(
-            **self._connection.options(), enable_auto_commit=False, auto_offset_reset="earliest"
+            **self._connection.options(),
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level=self._isolation,
         )
-        await started(self._consumer, self._consumer.stop)
+        await started(self._consumer, self._consumer.stop, self._connection)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -58,6 +62,13 @@ class Reader:
             self._consumer.seek(partition, offset)
         return int(partitions[0].partition)
 
+    def seek_ranges(self, ranges: Mapping[Any, range]) -> None:
+        """Have `to_end` read just these offsets of these partitions."""
+        self._ends = {TopicPartition(*tp): offsets.stop for tp, offsets in ranges.items()}
+        self._consumer.assign(list(self._ends))
+        for tp, offsets in ranges.items():
+            self._consumer.seek(TopicPartition(*tp), offsets.start)
+
     async def _starts(self, partitions: Iterable[Any], since: datetime | None) -> dict[Any, int]:
         if since is None:
             return dict(await self._consumer.beginning_offsets(partitions))
@@ -65,6 +76,27 @@ class Reader:
             dict.fromkeys(partitions, int(since.timestamp() * 1000))
         )
         return {tp: first.offset if first else self._ends[tp] for tp, first in found.items()}
+
+    async def record_at(self, origin: Origin) -> bytes | None:
+        """None once retention has taken it."""
+        place = TopicPartition(origin.topic, origin.partition)
+        if place not in await self.partitions(origin.topic):
+            return None
+        async with reaching_kafka():
+            self._consumer.assign([place])
+            first = (await self._consumer.beginning_offsets([place]))[place]
+            if not first <= origin.offset < (await self._consumer.end_offsets([place]))[place]:
+                return None
+            self._consumer.seek(place, origin.offset)
+            record = await self._consumer.getone()
+        return record.value if record.offset == origin.offset else None
+
+    async def truncated(self, topic: str) -> list[int]:
+        """The partitions whose first records have been deleted."""
+        partitions = await self.partitions(topic)
+        async with reaching_kafka():
+            starts = await self._consumer.beginning_offsets(partitions)
+        return sorted(place.partition for place, start in starts.items() if start)
 
     async def follow(self) -> AsyncIterator[Any]:
         """Every record from here on, through outages."""

@@ -1,8 +1,10 @@
 """One role's Faust app: its own consumer group, and the work that it has in flight."""
 
+import asyncio
 import base64
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -10,18 +12,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import faust
-from faust.types import Message
+from faust.types import TP, Message
 
 from ebbing.agents import Lanes, Outbox, Tasks, explained, patiently, wall_clock
-from ebbing.schemas import MAX_RECORD_BYTES, DeadLetter, Origin
+from ebbing.schemas import MAX_RECORD_BYTES, DeadLetter, Invalid, Origin, decode
 
 from .connection import Connection
 from .driver import App
-from .topics import Topics
+from .reader import Reader
+from .topics import ORIGIN_HEADER, Topics
 
 T = TypeVar("T")
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _REBALANCE_GRACE_SECONDS = 2
+_CATCH_UP_WIDTH = 16
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Delivery:
     """A record that must end in `Role.finish`, or its partition is never committed past it."""
 
     message: Message
+    on_finish: Callable[[Message], None]
 
     @property
     def value(self) -> bytes | None:
@@ -36,6 +41,10 @@ class Delivery:
 
     @cached_property
     def origin(self) -> Origin:
+        """A retry keeps its first origin, so that an erase still covers it."""
+        with suppress(Invalid):
+            if first := self.headers.get(ORIGIN_HEADER):
+                return decode(Origin, first)
         return Origin(topic=self.message.topic, partition=self.message.partition, offset=self.message.offset)
 
     @cached_property
@@ -64,6 +73,9 @@ class Delivery:
             return letter.changed(record=base64.b64encode(raw).decode(), encoding="base64")
 
 
+Take = Callable[[Delivery], None]
+
+
 def _credentials(connection: Connection) -> Any:
     if connection.username:
         return faust.SASLCredentials(
@@ -81,7 +93,7 @@ class Role:
     def __init__(
         self, name: str, connection: Connection, topics: Topics, outbox: Outbox, scratch: Path
     ) -> None:
-        self.name, self._outbox = name, outbox
+        self.name, self._connection, self._outbox = name, connection, outbox
         self.tasks = Tasks()
         self.grace: float = _REBALANCE_GRACE_SECONDS
         self.on_release: list[Callable[[], None]] = []
@@ -111,7 +123,7 @@ class Role:
         await self.tasks.stop(self.grace)
 
     def finish(self, delivery: Delivery) -> None:
-        self.app.consumer.finish(delivery.message)
+        delivery.on_finish(delivery.message)
 
     async def set_aside(self, delivery: Delivery, cause: str) -> None:
         await patiently(self._outbox.dead_letter, delivery.dead_letter(cause))
@@ -131,21 +143,38 @@ class Role:
         self.on_release.append(lanes.abandon)
         return lambda user_id, item, delivery: lanes.submit(user_id, (item, delivery))
 
-    def agent(self, *topics: str) -> Callable[[Callable[[Delivery], None]], None]:
-        """Makes a Faust agent of a function that starts a record's work without waiting for it."""
+    def agent(self, *topics: str, live_seconds: float | None = None) -> Callable[[Take], None]:
+        """Makes a Faust agent of a function that starts a record's work without waiting for it.
 
-        def register(take: Callable[[Delivery], None]) -> None:
+        With `live_seconds` order is given up: after an outage, older records are fed in beside the live ones.
+        """
+
+        def register(take: Take) -> None:
             async def agent(stream: faust.StreamT[bytes]) -> None:
                 async for event in stream.events():
                     if self.app.consumer.delivering:
-                        self._take(take, Delivery(event.message))
+                        self._take(take, Delivery(event.message, self.app.consumer.finish))
 
             source = self.app.topic(*topics, key_type=bytes, value_type=bytes, allow_empty=True)
             self.app.agent(source, name=f"{self.name}.{take.__name__}")(agent)
+            self.app.live_seconds = live_seconds
+            self.app.catch_up = lambda ranges: self.tasks.start(patiently(self._catch_up, take, ranges))
 
         return register
 
-    def _take(self, take: Callable[[Delivery], None], delivery: Delivery) -> None:
+    async def _catch_up(self, take: Take, ranges: dict[TP, range]) -> None:
+        consumer, slots = self.app.consumer, asyncio.Semaphore(_CATCH_UP_WIDTH)
+        async with Reader(self._connection, committed_only=True) as reader:
+            reader.seek_ranges(ranges)
+            async for record in reader.to_end():
+                await slots.acquire()
+                message = consumer._to_message(TP(record.topic, record.partition), record)
+                self._take(take, Delivery(message, lambda _: slots.release()))
+        for _ in range(_CATCH_UP_WIDTH):
+            await slots.acquire()
+        consumer.caught_up(ranges)
+
+    def _take(self, take: Take, delivery: Delivery) -> None:
         try:
             take(delivery)
         except Exception as error:  # noqa: BLE001 - an unreadable record, whatever the cause, must not stop the stream

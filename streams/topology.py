@@ -32,6 +32,7 @@ from .role import Delivery, Role
 from .topics import Topics
 
 _REPLY_MARGIN_SECONDS = 0.05
+_LIVE_QUERY_SECONDS = 5
 _URGENT_WIDTH = 16
 _CATCH_UP_SECONDS = 5
 
@@ -110,7 +111,7 @@ class Topology:
                 await patiently(self.outbox.hit, hit)
             role.finish(delivery)
 
-        @role.agent(self.topics["queries"])
+        @role.agent(self.topics["queries"], live_seconds=_LIVE_QUERY_SECONDS)
         def queries(delivery: Delivery) -> None:
             if read := self.replier.read(role, delivery, lambda body: validate(Query, body)):
                 role.tasks.start(answer(*read, delivery))
