@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +21,7 @@ from ebbing.streams import (
     Topology,
     Wedged,
     changes_in,
+    check_topics,
     create_topics,
 )
 
@@ -46,6 +47,7 @@ class Worker:
         stack.push_async_callback(store.close)
         await self._wiring.check_models(extractor=bool({"extract", "consolidate"} & set(self._names)))
         await once_reachable(create_topics, connection, self._topics, settings.replication)
+        await once_reachable(check_topics, connection, self._topics)
         await once_reachable(store.open)
         offsets = await stack.enter_async_context(Reader(connection))
         repository = await once_reachable(self._claim, store, offsets)
@@ -104,19 +106,17 @@ class Worker:
         self._stack.push_async_callback(self._background.stop)
 
 
-async def run_worker(
-    settings: Settings,
-    roles: Sequence[str] = ROLES,
-    stop: asyncio.Event | None = None,
-    ready: asyncio.Event | None = None,
-) -> None:
-    """Run until `stop` is set, or without one until SIGTERM or SIGINT. A wedged worker ends the process."""
+async def _supervise(supervisor: Supervisor, stop: asyncio.Event, ready: asyncio.Event) -> None:
+    try:
+        await supervisor.run(stop, ready.set)
+    except Wedged as error:
+        log.critical("exiting: %s", error)
+        os._exit(1)  # a wedged consumer thread would block an orderly exit for ever
 
-    def announce() -> None:
-        log.info("ready: %s", ", ".join(roles))
-        if ready:
-            ready.set()
 
+@asynccontextmanager
+async def running_worker(settings: Settings, roles: Sequence[str] = ROLES) -> AsyncIterator[None]:
+    """Enters once every role is consuming, and drains on exit. A wedged worker ends the process."""
     async with AsyncExitStack() as stack:
         supervisor = await Worker(settings, roles, stack).prepare()
         if settings.metrics_port:
@@ -125,8 +125,19 @@ async def run_worker(
             await stack.enter_async_context(
                 serving_probes(settings.metrics_host, settings.metrics_port, supervisor)
             )
+        stop, ready = asyncio.Event(), asyncio.Event()
+        supervising = asyncio.create_task(_supervise(supervisor, stop, ready))
         try:
-            await supervisor.run(stop or stop_on_signal(), announce)
-        except Wedged as error:
-            log.critical("exiting: %s", error)
-            os._exit(1)  # a wedged consumer thread would block an orderly exit for ever
+            await ready.wait()
+            yield
+        finally:
+            stop.set()
+            await supervising
+
+
+async def run_worker(settings: Settings, roles: Sequence[str] = ROLES) -> None:
+    """Run until SIGTERM or SIGINT."""
+    async with running_worker(settings, roles):
+        stop = stop_on_signal()
+        log.info("ready: %s", ", ".join(roles))
+        await stop.wait()

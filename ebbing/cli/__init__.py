@@ -2,7 +2,7 @@
 
 import typer
 
-from . import evaluate, mcp, operate, reading, servers, transfer, writing
+from . import demo, evaluate, mcp, operate, reading, servers, transfer, writing
 
 app = typer.Typer(
     help="Long-term memory for chat agents that knows what to forget.",
@@ -11,6 +11,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
 app.command()(transfer.ingest)
 app.command()(reading.recall)
 app.command()(reading.explain)
