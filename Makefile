@@ -5,7 +5,7 @@ HARNESS := PYTHONPATH=tools $(BIN)/python -m harness
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help install demo cluster-demo servers up down test chaos lint check-wheel constraints
+.PHONY: help install demo cluster-demo servers up down test chaos bench lint check-wheel constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s%s\n", $$1, $$2}' Makefile
@@ -32,6 +32,9 @@ test: $(INSTALLED) ## Run every test; ARGS goes to pytest
 
 chaos: $(INSTALLED) ## 20,000 turns through 50 faults, then check the promises; ARGS=--help for options
 	PYTHONPATH=tools $(BIN)/python -P -m chaos $(ARGS)
+
+bench: $(INSTALLED) ## Run the benchmarks, beside mem0; ARGS=--help for options
+	PYTHONPATH=tools:benchmarks $(BIN)/python -P -m bench $(ARGS)
 
 lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff check .
