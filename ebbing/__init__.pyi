@@ -1,3 +1,5 @@
+from .blocking import BlockingClient as BlockingClient
+from .blocking import connect_blocking as connect_blocking
 from .client import Client as Client
 from .connecting import connect as connect
 from .embedded import Embedded as Embedded

@@ -21,6 +21,7 @@ from ebbing.schemas import (
     Filters,
     HitCount,
     Memory,
+    Misconfigured,
     Origin,
     Policy,
     Query,
@@ -35,7 +36,8 @@ from ebbing.schemas import (
     validate,
 )
 
-TurnLike = Turn | Mapping[str, Any] | str
+from .messages import TurnLike, turn_fields
+
 _PAGE = 200
 _WAIT_ROUND_MS = 10_000
 
@@ -51,25 +53,38 @@ class QueryOptions(TypedDict, total=False):
     timeout_ms: int
 
 
-def _as_turn(turn: TurnLike, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    fields = {"role": "user", "content": turn} if isinstance(turn, str) else dict(turn)
+def _filled(fields: dict[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     return fields | {name: value for name, value in defaults.items() if fields.get(name) in (None, "")}
 
 
 class Client(ABC):
     """Use it with `async with`. Failures raise an `EbbingError`, and are never an empty result."""
 
+    _in_process = False
+
     def __init__(self) -> None:
         self._seen: LRUCache[str, int] = LRUCache(100_000)
+        self._stack: AsyncExitStack | None = None
 
     async def __aenter__(self) -> Self:
+        if self._stack:
+            raise Misconfigured("the client is already open: share it, or call `ebbing.connect` for another")
         async with AsyncExitStack() as stack:
             await self._open(stack)
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
+        stack, self._stack = self._stack, None
+        if stack:
+            await stack.aclose()
+
+    def _ensure_open(self) -> None:
+        if not self._stack:
+            raise Misconfigured(
+                "the client is not open: use it inside `async with ebbing.connect() as memory`,"
+                " or use `ebbing.connect_blocking`"
+            )
 
     @abstractmethod
     async def _open(self, stack: AsyncExitStack) -> None: ...
@@ -119,13 +134,13 @@ class Client(ABC):
         return [after.turn_id for _, after in accepted]
 
     async def publish(
-        self, turns: TurnLike | Iterable[TurnLike], **defaults: str | None
+        self, /, turns: TurnLike | Iterable[TurnLike], **defaults: str | None
     ) -> list[tuple[str, After]]:
         """Like `add`, but returns each turn's user, and what `wait` or a query's `after` needs."""
-        items = [turns] if isinstance(turns, Turn | Mapping | str) else turns
+        self._ensure_open()
         defaults = {name: value for name, value in defaults.items() if value is not None}
         checked = validate(
-            list[Turn], [_as_turn(item, defaults | {"turn_id": uuid4().hex}) for item in items]
+            list[Turn], [_filled(item, defaults | {"turn_id": uuid4().hex}) for item in turn_fields(turns)]
         )
         origins = [
             origin for part in chunks(checked, MAX_BATCH_TURNS) for origin in await self._publish(part)
@@ -171,6 +186,7 @@ class Client(ABC):
 
     async def ask(self, query: Query | Mapping[str, Any]) -> Reply:
         """Send any query."""
+        self._ensure_open()
         query = validate(Query, query)
         if (seen := self._seen.get(query.user_id, 0)) > query.min_seq:
             query = query.changed(min_seq=seen)
@@ -181,6 +197,7 @@ class Client(ABC):
 
     async def request(self, request: Request | Mapping[str, Any]) -> Receipt:
         """Send any request, and wait until it is applied."""
+        self._ensure_open()
         checked: Request = validate(Request, request)
         reply = await self._request(checked.changed(request_id=checked.request_id or uuid4().hex))
         receipt = cast(Receipt, reply.checked().result)
@@ -249,6 +266,7 @@ class Client(ABC):
 
     async def remember(
         self,
+        /,
         user_id: str,
         fact: str,
         *,
