@@ -164,13 +164,17 @@ class BlockingClient(_Bridge):
     request = _blocking(Client.request)
 
 
+def _close_if_alive(reference: weakref.ref[BlockingClient]) -> None:
+    if memory := reference():
+        memory.close()
+
+
 def _close_at_exit(memory: BlockingClient) -> None:
     atexit.register(memory.close)
     if memory._client._in_process:
         # Thread pools refuse work before `atexit` runs, which would fail the turns still being embedded.
         # This hook runs before theirs. It cannot be undone, so it must not keep a closed client alive.
-        reference = weakref.ref(memory)
-        threading._register_atexit(lambda: (alive := reference()) and alive.close())  # type: ignore[attr-defined]
+        threading._register_atexit(_close_if_alive, weakref.ref(memory))  # type: ignore[attr-defined]
 
 
 def connect_blocking(settings: Settings | None = None, **overrides: Any) -> BlockingClient:
