@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 import openai
 from prometheus_client import Counter
 
-from ebbing.schemas import EbbingError, Invalid, Misconfigured, Record, Unavailable, decode
+from ebbing.schemas import EbbingError, Invalid, Misconfigured, Record, TurnFailed, Unavailable, decode, digest
+
+from .suspects import Suspects
 
 T = TypeVar("T")
 
@@ -31,6 +33,10 @@ class Denied(Unavailable):
         return Misconfigured(str(self))
 
 
+class Stumbled(Unavailable):
+    """A timeout or a server error: usually an outage, but some inputs cause one every time."""
+
+
 class BadRequest(Exception):
     """The request was refused, for its text or for its form. `detail` may echo the text."""
 
@@ -46,6 +52,7 @@ class Endpoint:
         self.model = model
         self._timeout = timeout
         self._slots = asyncio.Semaphore(max_in_flight)
+        self._suspects = Suspects()
         # Local servers need no key, but the client insists on one.
         self._client = openai.AsyncOpenAI(
             api_key=api_key or "none", base_url=base_url, timeout=timeout, max_retries=0
@@ -58,9 +65,10 @@ class Endpoint:
             # The client's timeout is per read, which a server that trickles would never reach.
             async with self._slots, asyncio.timeout(self._timeout):
                 raw = await self._client.post(path, body={"model": self.model, **body}, cast_to=bytes)
+            self._suspects.answered()
             return decode(reply, raw)
         except (TimeoutError, openai.APITimeoutError):
-            failure = Unavailable(f"the LLM endpoint did not answer within {self._timeout:g} s")
+            failure = Stumbled(f"the LLM endpoint did not answer within {self._timeout:g} s")
         except openai.APIConnectionError:
             failure = Unavailable(f"cannot reach the LLM endpoint at {self._client.base_url.host}")
         except openai.APIStatusError as error:
@@ -68,6 +76,8 @@ class Endpoint:
         except Invalid:
             failure = Denied(f"the answer to {path} is not the OpenAI API's; check OPENAI_BASE_URL")
         CALLS.labels("rejected" if isinstance(failure, BadRequest) else "unavailable").inc()
+        if isinstance(failure, Stumbled) and self._suspects.convicts(digest(body)):
+            failure = TurnFailed(f"{failure}, time after time, while it served others")
         # Raised out here so that the provider's error, which may echo a turn, is not chained to it.
         raise failure
 
@@ -86,7 +96,7 @@ class Endpoint:
         if error.code == "insufficient_quota":
             return Unavailable(f"{answer}: the account's quota is used up")
         if status in _TRANSIENT or status >= 500:
-            return Unavailable(answer)
+            return Stumbled(answer) if status >= 500 else Unavailable(answer)
         if status == 401:
             return Denied(f"{answer}: check OPENAI_API_KEY")
         if status in (402, 403):
