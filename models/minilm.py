@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, Truncation
 
-from ebbing.schemas import Misconfigured
+from ebbing.schemas import Misconfigured, Unavailable
 
 from .protocols import Vectors
 
@@ -66,7 +66,11 @@ class MiniLM:
         # A short query takes about a millisecond, and must not queue behind a backlog of facts.
         if len(texts) <= 1 and sum(map(len, texts)) <= _INLINE_CHARS:
             return self.embed_now(texts)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self.embed_now, texts)
+        try:
+            work = self._threads.submit(self.embed_now, texts)
+        except RuntimeError:  # not the texts' fault: they must wait for the next start
+            raise Unavailable("the process is exiting") from None
+        return await asyncio.wrap_future(work)
 
     def embed_now(self, texts: Sequence[str]) -> Vectors:
         """One text at a time: a quantised vector would otherwise depend on its batch."""
