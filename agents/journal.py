@@ -16,7 +16,7 @@ from collections.abc import Mapping
 
 from cachetools import TTLCache
 
-from ebbing.memory import embedded_text
+from ebbing.memory import drop_parsed_text, embedded_text
 from ebbing.models import Embedder, Vectors
 from ebbing.schemas import Hit, Repair
 from ebbing.stores import Decision, Ledger, Repository
@@ -84,6 +84,8 @@ class Journal:
         user_id = decision.ledger.user_id
         await self._outbox.publish(user_id, decision.changes, decision.tombstones)
         for change in decision.changes:
+            if change.verb in ("erased", "forgotten"):
+                drop_parsed_text()
             if change.verb == "erased":
                 await self._outbox.hit(
                     Hit(user_id=user_id, request_id=change.id, at=change.time, erased=True)

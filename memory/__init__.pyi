@@ -43,3 +43,4 @@ from .views import listing as listing
 from .views import versions as versions
 from .dangers import allergens as allergens
 from .dangers import danger as danger
+from .statements import drop_parsed_text as drop_parsed_text

@@ -43,6 +43,11 @@ def _parse(text: str, speaker: str | None) -> list[_Claim]:
     return [_Claim(clause, values(clause, names)) for clause in clauses(text, speaker)]
 
 
+def drop_parsed_text() -> None:
+    """For a forget or an erase: the parser's cache holds the latest sentences."""
+    _parse.cache_clear()
+
+
 def _claims(fact: Fact) -> list[_Claim]:
     """A long text says too much for any rule to be sure of."""
     return _parse(fact.fact, fact.speaker) if len(fact.fact) <= _LONGEST_PARSED else []

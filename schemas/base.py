@@ -19,9 +19,12 @@ MAX_BATCH_TURNS = 1_000
 MAX_RECORD_BYTES = 8 * 2**20
 
 
+_as_json = json.JSONEncoder(default=str).encode
+
+
 def digest(*parts: object) -> str:
     """A 128-bit name for a tuple of values. JSON keeps ("ab", "c") apart from ("a", "bc")."""
-    return hashlib.blake2b(json.dumps(parts, default=str).encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(_as_json(parts).encode(), digest_size=16).hexdigest()
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

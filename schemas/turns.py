@@ -1,6 +1,7 @@
 """The `turns` topic."""
 
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -82,7 +83,7 @@ class TurnHeader(Record):
     origin: Origin
     traceparent: str | None = None
 
-    @property
+    @cached_property
     def key(self) -> str:
         return turn_key(self.user_id, self.session_id, self.turn_id)
 
