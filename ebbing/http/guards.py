@@ -9,13 +9,26 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .errors import error_response
+
 MAX_BODY_BYTES = 32 * 2**20
 _TOO_LARGE = f"the body is larger than {MAX_BODY_BYTES} bytes"
+_OPEN = ("/", "/docs", "/openapi.json", "/healthz", "/readyz")
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+_HEADERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"x-frame-options", b"DENY"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
 
 
-def error_response(status: int, code: str, message: str) -> JSONResponse:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JSONResponse({"error": {"code": code, "message": message}}, status, headers)
+def is_open(path: str) -> bool:
+    """These hold nothing of any user's."""
+    return path in _OPEN or path.startswith("/static/")
 
 
 def is_loopback(host: str | None) -> bool:
@@ -40,18 +53,16 @@ def _from_this_machine(headers: Headers) -> bool:
 
 
 class Guards:
-    """Only `/v1` and `/metrics` hold anything to protect."""
-
     def __init__(self, app: ASGIApp, api_key: str | None) -> None:
         self._app, self._api_key = app, api_key
 
     def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
-        if not path.startswith(("/v1", "/metrics")):
+        if is_open(path):
             return None
         if self._api_key:
             scheme, _, token = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(
-                token.encode("latin-1"), self._api_key.encode()
+                token.strip().encode("latin-1"), self._api_key.encode()
             ):
                 return error_response(401, "invalid", "send EBBING_API_KEY as a bearer token")
         elif not _from_this_machine(headers):
@@ -77,4 +88,9 @@ class Guards:
                 raise HTTPException(413, _TOO_LARGE)
             return message
 
-        return await (self._refusal(scope["path"], Headers(scope=scope)) or self._app)(scope, bounded, send)
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message = {**message, "headers": [*message["headers"], *_HEADERS]}
+            await send(message)
+
+        return await (self._refusal(scope["path"], Headers(scope=scope)) or self._app)(scope, bounded, marked)

@@ -8,26 +8,31 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from ebbing.schemas import Misconfigured
+from ebbing.schemas import Misconfigured, Record
 
 if TYPE_CHECKING:
     from ebbing.streams import Supervisor
 
 
+class Readiness(Record):
+    ready: bool
+    parts: dict[str, bool]
+
+
 def probe_routes(
     readiness: Callable[[], Awaitable[dict[str, bool]]], measure: Callable[[], None] = lambda: None
 ) -> APIRouter:
-    router = APIRouter(tags=["probes"])
+    router = APIRouter(tags=["Probes"])
 
     @router.get("/healthz")
     async def health() -> dict[str, str]:
         """The process is alive."""
         return {"status": "ok"}
 
-    @router.get("/readyz")
+    @router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness}})
     async def ready() -> Response:
         """503 unless every part can do its work."""
         parts = await readiness()
@@ -35,7 +40,7 @@ def probe_routes(
             {"ready": all(parts.values()), "parts": parts}, 200 if all(parts.values()) else 503
         )
 
-    @router.get("/metrics")
+    @router.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """This process's Prometheus metrics."""
         measure()

@@ -1,12 +1,11 @@
 """Builds the application and serves it."""
 
+import asyncio
 import logging
 from importlib.metadata import version
+from typing import Any
 
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from starlette.exceptions import HTTPException
+from fastapi import FastAPI
 
 from ebbing.schemas import EbbingError, Misconfigured
 
@@ -14,20 +13,46 @@ from ..client import Client
 from ..connecting import connect
 from ..settings import Settings, reveal
 from ..signals import stop_on_signal
-from .guards import Guards, error_response, is_loopback
+from . import events, pages, reads, writes
+from .errors import handle_errors
+from .guards import Guards, is_loopback, is_open
 from .probes import listen, probe_routes, serving
-from .routes import router
 
 log = logging.getLogger("ebbing")
-_STATUS = {"invalid": 422, "not_found": 404, "deadline_exceeded": 504, "unavailable": 503, "turn_failed": 422}
+_ABOUT = (
+    "Long-term memory for chat agents. If the server has an `EBBING_API_KEY`, send it as a bearer token. "
+    "Bodies are JSON. Moments are ISO 8601, in UTC unless they name a zone."
+)
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds what FastAPI cannot see: the guards' key, and that the stream is not JSON."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"bearer": []}]
+        for path in filter(is_open, document["paths"]):
+            document["paths"][path]["get"]["security"] = []
+        document["paths"]["/v1/changes"]["get"]["responses"]["200"]["content"].pop("application/json", None)
+        return document
 
 
 def create_app(client: Client, api_key: str | None = None) -> FastAPI:
-    app = FastAPI(
-        title="Ebbing", version=version("ebbing"), docs_url=None, redoc_url=None, redirect_slashes=False
+    app = _Application(
+        title="Ebbing",
+        description=_ABOUT,
+        version=version("ebbing"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+        # FastAPI's own spans and logs would hold URLs, and so users' ids and queries.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.client = client
+    app.state.client, app.state.closing = client, asyncio.Event()
     app.add_middleware(Guards, api_key=api_key)
+    handle_errors(app)
 
     async def readiness() -> dict[str, bool]:
         try:
@@ -36,23 +61,8 @@ def create_app(client: Client, api_key: str | None = None) -> FastAPI:
             return {"recall": False}
         return {"recall": True}
 
-    @app.exception_handler(EbbingError)
-    async def ours(_: Request, error: EbbingError) -> JSONResponse:
-        return error_response(_STATUS[error.code], error.code, str(error))
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
-        faults = (f"{'.'.join(map(str, f['loc'][1:] or f['loc']))}: {f['msg']}" for f in error.errors()[:5])
-        return error_response(422, "invalid", "; ".join(faults))
-
-    @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> JSONResponse:
-        return error_response(
-            error.status_code, "not_found" if error.status_code == 404 else "invalid", error.detail
-        )
-
-    app.include_router(router)
-    app.include_router(probe_routes(readiness))
+    for router in (reads.router, writes.router, events.router, probe_routes(readiness), pages.router):
+        app.include_router(router)
     return app
 
 
@@ -64,8 +74,9 @@ async def serve(settings: Settings, host: str, port: int) -> None:
         )
     # EBBING_URL is where clients find this server, not something for it to forward to.
     async with connect(settings.model_copy(update={"url": None})) as client:
-        listener = listen(host, port)
-        async with serving(create_app(client, reveal(settings.api_key)), listener):
+        listener, app = listen(host, port), create_app(client, reveal(settings.api_key))
+        async with serving(app, listener):
             where = "Kafka at " + ",".join(settings.kafka) if settings.kafka else f"data in {settings.data}"
             log.info("listening on http://%s:%d, with %s", host, listener.getsockname()[1], where)
             await stop_on_signal().wait()
+            app.state.closing.set()

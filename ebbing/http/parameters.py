@@ -1,0 +1,151 @@
+"""What the routes take, where that is not a topic's own record."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json, WithJsonSchema
+
+from ebbing.schemas import (
+    MAX_BATCH_TURNS,
+    MAX_CONTENT_CHARS,
+    MAX_FACT_CHARS,
+    Filters,
+    Id,
+    Memory,
+    Metadata,
+    Moment,
+    Policy,
+    Query,
+    Remember,
+    Status,
+    Tier,
+    Turn,
+    View,
+)
+
+_Blank = BeforeValidator(lambda value: value or None)
+_Moment = Annotated[Moment | None, _Blank]
+_JsonObject = Annotated[Json[Metadata] | None, WithJsonSchema({"type": "string"})]
+_Id = Annotated[Id | None, _Blank]
+
+Turns = Annotated[
+    list[Turn],
+    Field(max_length=MAX_BATCH_TURNS),
+    BeforeValidator(
+        lambda body: body if isinstance(body, list) else [body], json_schema_input_type=Turn | list[Turn]
+    ),
+]
+
+
+# FastAPI warns of a body whose schema is built on first use.
+class QueryBody(Query, defer_build=False):
+    pass
+
+
+class RememberBody(Remember, defer_build=False):
+    pass
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Reading(_Strict):
+    timeout_ms: int = Field(5_000, gt=0, le=600_000, description="Answer, or fail with 504, within this.")
+    min_seq: int = Field(0, ge=0, description="Answer from a state that includes this `seq` of a receipt.")
+    after_turn_id: _Id = Field(None, description="Answer once this turn is applied.")
+    after_session_id: _Id = Field(None, description="That turn's session, if it has one.")
+
+    def query(self, view: View, **fields: Any) -> dict[str, Any]:
+        """As a `Query`, which ignores the names that are only ours."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        if self.after_turn_id or self.after_session_id:
+            given["after"] = {"turn_id": self.after_turn_id, "session_id": self.after_session_id}
+        filters = {name: given[name] for name in given.keys() & Filters.model_fields}
+        return given | {"view": view, "filters": filters} | fields
+
+
+class _Filtering(_Strict):
+    tier: tuple[Tier, ...] = Field((), description="Filter. Repeat a filter to allow any of several values.")
+    category: tuple[Id, ...] = Field((), description="Filter: one of the profile's categories.")
+    agent_id: tuple[Id, ...] = Field((), description="Filter: stated to this agent.")
+    session_id: tuple[Id, ...] = Field((), description="Filter: stated in this session.")
+    entity: tuple[Id, ...] = Field((), description="Filter: mentions this name, in any case.")
+    metadata: _JsonObject = Field(None, description="Filter: a JSON object of values to match.")
+    since: _Moment = Field(None, description="Filter: last stated at or after this moment.")
+    until: _Moment = Field(None, description="Filter: first stated before this moment.")
+
+
+class _Ranking(_Strict):
+    q: str = Field("", max_length=MAX_CONTENT_CHARS, description="Empty ranks by importance and retention.")
+    top_n: int = Field(5, ge=1, le=1_000, description="The most matches to return.")
+    policy: Policy | None = Field(None, description="By default the deployment's.")
+    at: _Moment = Field(None, description="Answer from the memories valid then. This never reinforces.")
+
+
+class _Reinforcing(_Strict):
+    reinforce: bool = Field(True, description="Count the matches as hits, which slows their fading.")
+    request_id: _Id = Field(None, description="Retries under one id count as one hit.")
+
+
+class _Budget(_Strict):
+    max_tokens: int | None = Field(None, ge=1, description="The context's budget. Safety facts go first.")
+
+
+class Search(Reading, _Filtering, _Reinforcing, _Ranking):
+    user_id: Id = Field(description="Whose memories to search.")
+
+
+class Context(Reading, _Filtering, _Reinforcing, _Budget, _Ranking):
+    pass
+
+
+class Explain(Reading, _Filtering, _Budget, _Ranking):
+    pass
+
+
+class _Paging(_Strict):
+    limit: int = Field(100, ge=1, le=1_000, description="The size of a page.")
+    cursor: _Id = Field(None, description="The last page's `next_cursor`.")
+
+
+class Listing(Reading, _Filtering, _Paging):
+    status: tuple[Status, ...] = Field(("active",), description="May be repeated.")
+    at: _Moment = Field(None, description="List those valid at this moment, whatever their status now.")
+
+
+class Forecast(Reading, _Filtering, _Paging):
+    at: _Moment = Field(None, description="By default in 30 days.")
+
+
+class Waiting(_Strict):
+    timeout_ms: int = Field(60_000, gt=0, description="Stop waiting, with 504. The work may still be done.")
+
+
+class Requesting(Waiting):
+    request_id: _Id = Field(None, description="Repeats of a request under one id take effect once.")
+
+
+class Publishing(_Strict):
+    wait: bool = Field(False, description="Answer once the turns are applied and visible.")
+    timeout_ms: int | None = Field(None, gt=0, description="For `wait`. By default 60 s, and 3 s a turn.")
+    origins: bool = Field(False, description="Also say where each turn was accepted.")
+
+    def seconds_for(self, turns: int) -> float:
+        return self.timeout_ms / 1000 if self.timeout_ms else 60 + 3 * turns
+
+
+class Following(_Strict):
+    user_id: Id | None = Field(None, description="Only this user's events.")
+    from_start: bool = Field(False, description="Begin with the events that are still kept.")
+
+
+class Correction(_Strict):
+    fact: str = Field(min_length=1, max_length=MAX_FACT_CHARS, description="The new wording.")
+
+
+class Verdict(_Strict):
+    verdict: Literal["used", "wrong"]
+
+
+class Exported(BaseModel):
+    memories: list[Memory] = Field(fail_fast=True)
