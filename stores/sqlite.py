@@ -1,7 +1,7 @@
 """The embedded store."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,33 @@ class SQLiteStore:
     async def scan(self, user_id: str, kinds: Sequence[Kind]) -> list[Row]:
         rows = self._select(user_id, f"kind IN {_ANY}", json.dumps(kinds))
         return sorted(rows, key=lambda row: row.position)
+
+    async def everything(self) -> AsyncIterator[Row]:
+        sql = "SELECT user_id, key, kind, body, position, rowid FROM rows WHERE rowid > ? ORDER BY rowid LIMIT 500"
+        after = 0
+        while page := self._db.query(sql, after):
+            after = page[-1][-1]
+            for columns in page:
+                yield Row(*columns[:-1])
+
+    async def reembed(self, embed: Callable[[list[str]], Awaitable[Vectors]], meta: Row) -> int:
+        """Replace every vector, given its row's body, and write `meta`: all of it or none."""
+        sql = "SELECT rowid, body FROM rows WHERE rowid > ? AND vector IS NOT NULL ORDER BY rowid LIMIT 500"
+        after = count = 0
+        with self._db.transaction(sync=True) as connection:
+            while page := connection.execute(sql, [after]).fetchall():
+                vectors = await embed([body for _, body in page])
+                connection.executemany(
+                    "UPDATE rows SET vector = ? WHERE rowid = ?",
+                    [(vector.tobytes(), rowid) for vector, (rowid, _) in zip(vectors, page, strict=True)],
+                )
+                after, count = page[-1][0], count + len(page)
+            connection.execute(f"REPLACE {_VALUES}", _columns(meta))
+        return count
+
+    def users(self) -> list[str]:
+        sql = "SELECT DISTINCT user_id FROM rows WHERE kind IN ('active', 'closed') ORDER BY user_id"
+        return [user_id for (user_id,) in self._db.query(sql)]
 
     async def tagged(self, user_id: str, tags: Sequence[str]) -> list[Row]:
         condition = f"tags IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(tags) WHERE value IN {_ANY})"

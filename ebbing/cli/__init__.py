@@ -1,5 +1,8 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
+import sys
+
 import typer
 
 from . import demo, evaluate, mcp, operate, reading, servers, transfer, writing
@@ -41,4 +44,6 @@ app.command("eval")(evaluate.evaluate)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a user's alphabet
     app(prog_name="ebbing")

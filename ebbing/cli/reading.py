@@ -1,5 +1,6 @@
 """The commands that look at memories."""
 
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -166,7 +167,7 @@ def tail(
     async def work(client: "Client") -> None:
         # While we hold a folder nobody else can write to it, so there is nothing to wait for.
         stream = (
-            client.kept_changes(user)
+            nullcontext(client.kept_changes(user))
             if isinstance(client, Embedded)
             else client.changes(user, from_start=from_start)
         )

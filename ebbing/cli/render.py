@@ -56,6 +56,11 @@ def _minute(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M}"
 
 
+def _short(turn_id: str) -> str:
+    """A hash is cut; an id that somebody chose is shown whole."""
+    return turn_id[:SHORT_ID] if re.fullmatch("[0-9a-f]{32}", turn_id) else turn_id
+
+
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     """The last column holds the text, and is the only one that wraps."""
     columns = [Column(heading, no_wrap=True) for heading in headings[:-1]]
@@ -99,12 +104,12 @@ def forecast_table(memories: Iterable[Memory]) -> Table:
 
 def history_table(versions: Iterable[Memory]) -> Table:
     """What happened to each version, with the text that it had at the time."""
-    rows: list[list[object]] = []
+    rows: list[list[str]] = []
     for memory in versions:
         text, own = memory.fact, []
         for entry in reversed(memory.history):
             why = entry.reason or "" if entry.kind == "evicted" else text
-            turn = f" (turn {entry.turn_id})" if entry.turn_id else ""
+            turn = f" (turn {_short(entry.turn_id)})" if entry.turn_id else ""
             own.append([memory.id[:SHORT_ID], memory.status, _minute(entry.at), entry.kind, why + turn])
             text = entry.previous or text
         rows += own[::-1] or [[memory.id[:SHORT_ID], memory.status, _minute(memory.stated_at), "", text]]
@@ -133,7 +138,7 @@ def change_line(change: Change) -> str:
     if data.memory:
         what = f"{data.memory.id[:SHORT_ID]} [{data.memory.tier}] {_fact(data.memory)}"
     else:
-        what = f"turn {data.turn_id}" if data.turn_id else (data.memory_id or "")[:SHORT_ID]
+        what = f"turn {_short(data.turn_id)}" if data.turn_id else (data.memory_id or "")[:SHORT_ID]
     rest = plain(f"{data.user_id} #{data.seq} {what} ({data.reason})")
     return f"{_minute(change.time)}  {change.verb:<10}  {rest}"
 

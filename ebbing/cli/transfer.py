@@ -20,7 +20,7 @@ Encoding = Annotated[str | None, typer.Option(help="If it is not UTF-8 or UTF-16
 
 
 def _complain(file: Path, bad: "Bad") -> None:
-    warn(f"{file}, {bad.where}: {bad.why}")
+    warn(f"{'standard input' if str(file) == '-' else file}, {bad.where}: {bad.why}")
 
 
 def _zone(name: str | None) -> tzinfo:
@@ -58,7 +58,7 @@ def ingest(
         with open_text(file, encoding) as text:
             records = read_turns(text, user, calendar)
             if dry_run:
-                return _print_turns(records, complain)
+                return await _print_turns(records, complain)
             report = await _ingest(client_for(data, url, create=True), records, complain)
         answer(as_json, report, *_summary(report))
         return report.bad_records + report.failed
@@ -67,11 +67,14 @@ def ingest(
         raise typer.Exit(1)
 
 
-def _print_turns(records: "Iterable[Placed | Bad]", complain: "Callable[[Bad], None]") -> int:
+async def _print_turns(records: "Iterable[Placed | Bad]", complain: "Callable[[Bad], None]") -> int:
+    from asyncio import sleep
+
     from ..importing import Bad
 
     bad = 0
     for record in records:
+        await sleep(0)  # lets Ctrl-C through
         if isinstance(record, Bad):
             bad += 1
             complain(record)
@@ -90,7 +93,7 @@ async def _ingest(
     report = ingestion.report
 
     def status() -> str:
-        users = f", {report.users:,} users counted" if report.users else ""
+        users = f"; counting facts, at user {report.users:,}" if report.users else ""
         return f"{report.turns:,} turns sent, {report.applied + report.failed:,} done{users}"
 
     async with client, watching(status):
@@ -152,6 +155,8 @@ def export(
     url: Url = None,
 ) -> None:
     """Write memories as JSON Lines, exactly as they are stored."""
+    from asyncio import sleep
+
     from ..importing import HEADER
     from .render import counted, json_line
 
@@ -163,6 +168,7 @@ def export(
         with _destination(output) as write:
             write(json_line(HEADER))
             for user_id in users:
+                await sleep(0)  # lets Ctrl-C through
                 # An import numbers them anew, and `seq` breaks ties, so their order is kept.
                 for memory in sorted(await client.export(user_id), key=lambda memory: memory.seq):
                     write(json_line(memory))

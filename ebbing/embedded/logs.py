@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 
-from ebbing.schemas import Change, DeadLetter
+from ebbing.schemas import Change, DeadLetter, Origin, covers
 from ebbing.stores import Database
 
 _SCHEMA = """
@@ -54,7 +54,7 @@ class Logs:
     def end(self) -> int:
         return int(self._db.query("SELECT coalesce(max(offset), 0) FROM changes")[0][0])
 
-    async def follow(self, user_id: str | None, after: int) -> AsyncIterator[Change]:
+    async def follow(self, user_id: str | None, after: int, *, wait: bool = True) -> AsyncIterator[Change]:
         sql = """SELECT offset, iif(?1 IS NULL OR user_id = ?1, body, NULL) FROM changes
             WHERE offset > ?2 ORDER BY offset LIMIT 500"""
         while True:
@@ -63,6 +63,8 @@ class Logs:
                 after = offset
                 if body:
                     yield Change.model_validate_json(body)
+            if not (rows or wait):
+                return
             await (asyncio.sleep(0) if rows else grew.wait())
 
     def of_user(self, user_id: str) -> list[Change]:
@@ -70,8 +72,19 @@ class Logs:
         return [Change.model_validate_json(body) for (body,) in rows]
 
     def set_aside(self, letter: DeadLetter) -> None:
+        """A turn can fail after its user's erase has overtaken it. Its text must not come back here."""
+        erasures = self._db.query(
+            "SELECT body FROM changes WHERE user_id = ? AND verb = 'erased'", letter.user_id
+        )
+        if any(
+            covers(Change.model_validate_json(body).data.offsets or {}, letter.origin) for (body,) in erasures
+        ):
+            return
         row = str(letter.origin), letter.user_id, letter.at.timestamp(), letter.model_dump_json()
         self._db.query("REPLACE INTO dead_letters VALUES (?, ?, ?, ?)", *row)
+
+    def discard(self, origin: Origin) -> None:
+        self._db.query("DELETE FROM dead_letters WHERE origin = ?", str(origin))
 
     def dead_letters(self) -> list[DeadLetter]:
         rows = self._db.query("SELECT body FROM dead_letters ORDER BY rowid")

@@ -40,6 +40,8 @@ _DRAIN_SECONDS = 5
 class Embedded(Client):
     """Ebbing inside this process, on the folder `settings.data`. One process may hold a folder at a time."""
 
+    _in_process = True
+
     def __init__(self, settings: Settings | None = None, *, clock: Clock = wall_clock) -> None:
         super().__init__()
         self._settings, self._clock = settings or Settings.load(), clock
@@ -52,9 +54,9 @@ class Embedded(Client):
         stack.callback(database.close)
         wiring = Wiring(settings, stack, self._clock)
         store, self._profile = SQLiteStore(database), wiring.profile
+        await wiring.check_models(extractor=True)  # first, or a mistyped model would claim a new store
         repository = wiring.repository(store, await claim(store, wiring.embedder.name))
-        await wiring.check_models(extractor=True)
-        self._inbox, self._logs = Inbox(database), Logs(database)
+        self._store, self._inbox, self._logs = store, Inbox(database), Logs(database)
         self._hits = HitTable(database, wiring.profile.hit_window_seconds)
         outbox = self._outbox = LocalOutbox(database, self._inbox, self._logs, self._hits)
         self._extract, self._recall = wiring.extract(repository, outbox), wiring.recall(repository)
@@ -171,8 +173,8 @@ class Embedded(Client):
 
     async def _sweep_on_schedule(self) -> None:
         while True:
+            await patiently(self.sweep)  # first at once, or a short-lived program would never purge
             await asyncio.sleep(self._settings.sweep_seconds)
-            await patiently(self.sweep)
 
     async def sweep(self) -> None:
         """Evict and purge what is due now. This also happens on a schedule."""
@@ -193,11 +195,25 @@ class Embedded(Client):
     async def changes(
         self, user_id: str | None = None, *, from_start: bool = False
     ) -> AsyncIterator[AsyncIterator[Change]]:
+        self._ensure_open()
         yield self._logs.follow(user_id, 0 if from_start else self._logs.end())
 
+    def kept_changes(self, user_id: str | None = None) -> AsyncIterator[Change]:
+        """The events that the folder keeps, oldest first. Unlike `changes`, it ends."""
+        return self._logs.follow(user_id, 0, wait=False)
+
+    def users(self) -> list[str]:
+        """Everyone who has a memory."""
+        return self._store.users()
+
     async def hits(self, user_id: str) -> list[HitCount]:
+        self._ensure_open()
         await self._count_hits(0)
         return self._hits.counts(user_id, self._clock())
 
     async def dead_letters(self) -> list[DeadLetter]:
+        self._ensure_open()
         return self._logs.dead_letters()
+
+    def discard_dead_letter(self, origin: Origin) -> None:
+        self._logs.discard(origin)

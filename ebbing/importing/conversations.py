@@ -1,14 +1,17 @@
 """Finds the messages in a value: a lone turn, a list of them, or a ChatGPT tree."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ebbing.schemas import Invalid, Record, digest, validate
 
+from ..messages import turn_fields
 from .fields import recognise
 from .files import Bad, Item
 
-_LISTS = ("messages", "conversations", "conversation", "turns", "data", "items")
+_WRAPPERS = ("turns", "data", "items")
+_LISTS = ("messages", "conversations", "conversation", *_WRAPPERS)
 _INHERITED = ("user_id", "session_id", "agent_id", "timestamp", "metadata")
 _DEEPEST = 4
 _ROLES = {
@@ -61,9 +64,11 @@ def messages(item: Item, inherited: Mapping[str, Any], depth: int = 0) -> Iterat
         yield Item(item.where, _message(fields, record))
         return
     shared = {field: fields[field] for field in _INHERITED if field in fields}
-    if "session_id" not in own:
-        name = record.get("id")
-        shared["session_id"] = shared.get("session_id", digest(parts)) if name in (None, "") else name
+    if "session_id" not in own and record.get("id") not in (None, ""):
+        shared["session_id"] = record["id"]
+    elif not record.keys() & _WRAPPERS:
+        # Named by how it begins, so that it keeps its name as it grows.
+        shared.setdefault("session_id", digest(json.dumps(parts[:2], sort_keys=True)))
     for number, part in enumerate(parts, 1):
         yield from messages(Item(f"{item.where}, message {number}", part), shared, depth + 1)
 
@@ -77,9 +82,7 @@ def _parts(record: dict[str, Any]) -> list[Any] | None:
 def _message(fields: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     if isinstance(role := fields.get("role"), str):
         fields["role"] = _ROLES.get(role.strip().lower(), role)
-    if record.keys() & {"tool_calls", "function_call", "call_id"}:
-        return {"role": "tool", "content": ""} | fields
-    return fields
+    return turn_fields(fields | {"type": record.get("type")})[0]
 
 
 def _live_branch(tree: _Tree) -> list[dict[str, Any]]:

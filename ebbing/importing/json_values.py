@@ -10,14 +10,15 @@ from .files import UNDECODED, WRONG_ENCODING, Bad, Item
 HEAD_LINES = 20
 # Not strict, so that a tab typed inside a string is a tab.
 _DECODER = json.JSONDecoder(strict=False)
-_GAP = re.compile(r"[\s,\ufeff\x1a]*")
+# Between values: commas, the marks of joined files, comment lines and Markdown fences.
+_GAP = re.compile(r"(?:[\s,\ufeff\x1a]|^(?:```|//|#).*)*+", re.MULTILINE)
 _WHOLE_LINE = re.compile(r"\ufeff?(\{.*\}|\[.+\]),?\s*")
-_OPENER = re.compile(r"\s*[\[{]\s*(\{\s*)?|\s*\[.*[^\]\s]\s*")
+_OPENER = re.compile(r"\s*[\[{]\s*(\{\s*)?|\s*\[.*[^\]\s]\s*|.*\[\s*")
 
 
 def _is_json_lines(head: list[str]) -> bool:
     """Its first line may be a bad one, so any whole value at the margin will do."""
-    lines = [line for line in head if line.strip()]
+    lines = [line for line in head if not _GAP.fullmatch(line)]
     return not (lines and _OPENER.fullmatch(lines[0])) and any(map(_WHOLE_LINE.fullmatch, lines))
 
 
@@ -69,5 +70,5 @@ def _describe(error: Exception, first_line: int) -> str:
 def _next_sibling(text: str, start: int) -> int:
     """After a broken value, reading goes on at the next object that is indented as it was."""
     indent = text[text.rfind("\n", 0, start) + 1 : start]
-    found = -1 if indent.strip() else text.find(f"\n{indent}{{", start)
+    found = -1 if indent.strip() else text.find(f"\n{indent}{'[' if text[start] == '[' else '{'}", start)
     return len(text) if found < 0 else found

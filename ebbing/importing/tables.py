@@ -41,7 +41,7 @@ def table_rows(header: Header, head: list[str], rest: Iterable[str]) -> Iterator
     for row in _rows(lines, header.delimiter):
         if isinstance(row, Bad):
             yield row
-        elif any(map(str.strip, row.value)) and not _repeats(header, row.value):
+        elif "".join(row.value).strip() not in ("", "```") and not _repeats(header, row.value):
             try:
                 yield Item(row.where, _record(header, row.value))
             except Invalid as error:
@@ -92,6 +92,9 @@ def _record(header: Header, cells: list[str]) -> dict[str, Any]:
         for field, name in recognise(header.names).items()
         if name in row and (field in ("content", "user_id") or row[name] not in _NO_VALUE)
     }
+    apart = {bare(name): cell for name, cell in row.items()}
+    if "timestamp" in record and record["timestamp"] == apart.get("date"):
+        record["timestamp"] += f" {apart.get('time', '')}"
     if record.get("user_id") in ("NULL", "NaN", "N/A", "#N/A", "\\N"):
         raise Invalid(f"user_id: {record['user_id']} marks a missing value, and names no user")
     for field in record.keys() & {"metadata", "schema_version"}:

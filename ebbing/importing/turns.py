@@ -1,7 +1,8 @@
 """Any supported file as checked turns, each with an id that a second reading gives again."""
 
+import unicodedata
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
 from cachetools import LRUCache
@@ -60,11 +61,23 @@ def _checked(fields: dict[str, Any], calendar: Calendar) -> Turn:
             fields["timestamp"] = calendar.read(fields["timestamp"])
         except Invalid as error:
             raise Invalid(f"timestamp: {error}") from None
-    return validate(Turn, fields)
+    turn = validate(Turn, fields)
+    # Editors and spreadsheets change these unseen. Ids are left alone: look-alikes are different users.
+    return turn.changed(content=unicodedata.normalize("NFC", turn.content).replace("\xa0", " ").strip())
 
 
 def read_turns(text: TextIO, user_id: str | None, calendar: Calendar) -> Iterator[Placed | Bad]:
-    """The format is told by content. `user_id` is for the records that name none."""
+    """The format is told by content. `user_id` is for the records that name none.
+
+    A file that is empty or of no known format raises `Invalid` at once, before anything is opened for it.
+    """
+    records = _read(text, user_id, calendar)
+    if (first := next(records, None)) is None:
+        raise Invalid("the file holds no turns")
+    return chain([first], records)
+
+
+def _read(text: TextIO, user_id: str | None, calendar: Calendar) -> Iterator[Placed | Bad]:
     ids, defaults = _Ids(), {"user_id": user_id} if user_id else {}
     for number, item in enumerate(_items(text)):
         if isinstance(item, Item) and is_header(item.value):
