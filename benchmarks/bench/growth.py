@@ -1,0 +1,222 @@
+"""How time and memory grow with a user's memories and with the number of users, and figures for sizing.
+
+One store of each kind grows in four steps, and each step times writes, recalls and a sweep on its new users.
+The store is filled in bulk through `Repository`, bypassing the agents and the topics. The vectors are real, but
+each sentence is embedded once and shared between users, since embedding would otherwise take most of the run.
+Weaviate is a new process, so that its RAM and disk hold nothing else.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import AsyncExitStack, closing, suppress
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from ebbing import Client, Embedded, Settings
+from ebbing.agents import Draft, wall_clock
+from ebbing.models import MiniLM, Vectors
+from ebbing.schemas import chunks
+from ebbing.stores import Database, Ledger, Row, SQLiteStore, Store, claim
+from ebbing.wiring import Wiring, weaviate_store
+from harness import WeaviateServer, why_no_launcher
+from harness.deployments import Deployment
+from harness.servers import HOST, Server, free_ports
+
+from .common import Cell, Options, Table, check, facts, queries
+from .setups import NO_SCHEDULED_SWEEP, median_ms, memories_of, sweep_ms
+from .topic_bytes import topic_bytes
+
+_DUE = 20
+_CALLS = 20
+_MB = 2**20
+_HEADINGS = ["step", "write, ms", "cold recall, ms", "hot recall, ms", f"sweep of {_DUE} due, ms"]
+
+
+class Step(NamedTuple):
+    label: str
+    users: list[str]
+    memories: int
+    """For each user, besides those that are due."""
+
+    def sample(self) -> list[str]:
+        """The users that are timed, spread evenly."""
+        return [self.users[place * len(self.users) // _CALLS] for place in range(_CALLS)]
+
+
+def _steps(few: int) -> list[Step]:
+    users = [f"user-{number}" for number in range(10 * few)]
+    # The largest user stays within the default cap, above which a sweep must read all that they have.
+    sizes = [Step(f"{n:,} memories of one user", [f"has-{n}"], n - _DUE) for n in (few, 10 * few)]
+    return [*sizes, Step(f"{few:,} users", users[:few], 3), Step(f"{10 * few:,} users", users[few:], 3)]
+
+
+class _Gathered(list[Row]):
+    """Takes a repository's writes, so that many users' rows reach the store in one call."""
+
+    async def put(self, *stages: Sequence[Row]) -> None:
+        self.extend(row for rows in stages for row in rows)
+
+
+@dataclass
+class Sentences:
+    texts: list[str]
+    vectors: dict[str, Vectors]
+
+    @classmethod
+    def embedded(cls, count: int) -> "Sentences":
+        texts = facts(count)
+        return cls(texts, dict(zip(texts, MiniLM().embed_now(texts), strict=True)))
+
+    async def fill(self, store: Store, settings: Settings, step: Step) -> None:
+        rows, now, due = _Gathered(), wall_clock(), list(zip(step.sample(), self.texts[-_DUE:], strict=True))
+        wiring = Wiring(settings, AsyncExitStack(), wall_clock)
+        repository = wiring.repository(cast(Store, rows), await claim(store, MiniLM.name))
+        for place, user in enumerate(step.users):
+            first = place * step.memories % (len(self.texts) - _DUE - step.memories + 1)
+            memories = memories_of(user, self.texts[first : first + step.memories])
+            memories += memories_of(user, [text for owner, text in due if owner == user], lapsed=True)
+            draft = Draft(Ledger(user_id=user), now, settings.source)
+            for memory in memories:
+                draft.write("added", memory, "imported")
+            decision = draft.decision()
+            assert decision
+            await repository.apply(decision, {m.id: self.vectors[m.fact] for m in memories}, now, False)
+            await repository.finish(decision.ledger, now)
+            if len(rows) > 2_000 or user == step.users[-1]:
+                await store.put(rows)
+                rows.clear()
+
+
+async def _times(client: Client, settings: Settings, step: Step) -> list[Cell]:
+    swept = await sweep_ms(client, settings, _DUE)
+    users = step.sample()
+    cold, _ = await median_ms(lambda user: client.context(user, "Who do I know?"), [*dict.fromkeys(users)])
+    asked = list(zip(users, queries(_CALLS), strict=True))
+    hot, replies = await median_ms(lambda pair: client.context(*pair, reinforce=False), asked)
+    check(any(reply.memories for reply in replies), "no recall found anything")
+    check(len(await client.memories(users[0])) == step.memories, "the store was not filled")
+    told = list(zip(users, facts(_CALLS, seed=1), strict=True))
+    write, receipts = await median_ms(lambda pair: client.remember(*pair), told)
+    check(all(receipt.id for receipt in receipts), "nothing was written")
+    return [write, cold, hot, swept]
+
+
+async def _visit(client: Client, users: Sequence[str]) -> None:
+    """Pulls every user through the cache."""
+    for some in chunks(users, 32):
+        listings = [{"user_id": user, "view": "list", "top_n": 1, "timeout_ms": 60_000} for user in some]
+        replies = await asyncio.gather(*map(client.ask, listings))
+        check(all(reply.memories for reply in replies), "a user has no memory")
+
+
+def _embedded_row(settings: Settings, step: Step, users: list[str]) -> list[Cell]:
+    async def measure() -> list[Cell]:
+        async with Embedded(settings) as client:
+            times = await _times(client, settings, step)
+            await _visit(client, users)
+            return [step.label, *times, psutil.Process().memory_info().rss / _MB]
+
+    return asyncio.run(measure())
+
+
+def _embedded(folder: Path, sentences: Sentences, steps: list[Step]) -> list[list[Cell]]:
+    settings, rows, users = Settings.load(data=folder, **NO_SCHEDULED_SWEEP), [], []
+    for step in steps:
+        with closing(Database(folder)) as database:
+            asyncio.run(sentences.fill(SQLiteStore(database), settings, step))
+        users += step.users
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            rows.append(process.submit(_embedded_row, settings, step, users).result())
+    return rows
+
+
+def _rss(server: Server) -> int:
+    assert server.process
+    return int(psutil.Process(server.process.pid).memory_info().rss)
+
+
+def _footprint(weaviate: WeaviateServer) -> tuple[int, int]:
+    disk = 0
+    for path in weaviate.data_dir.rglob("*"):
+        with suppress(FileNotFoundError):  # compaction removes files meanwhile
+            disk += path.stat().st_size
+    return _rss(weaviate), disk
+
+
+def _cache_bytes(port: int) -> float:
+    families = text_string_to_metric_families(
+        httpx.get(f"http://{HOST}:{port}/metrics", trust_env=False).text
+    )
+    return next(family.samples[0].value for family in families if family.name == "ebbing_cache_bytes")
+
+
+async def _cluster(
+    deployment: Deployment, weaviate: WeaviateServer, sentences: Sentences, steps: list[Step]
+) -> list[Table]:
+    settings, port = deployment.settings, free_ports()[0]
+    worker, store = deployment.worker(metrics_port=port), weaviate_store(settings)
+    rows: list[list[Cell]] = []
+    async with deployment.client() as client, AsyncExitStack() as stack:
+        stack.push_async_callback(store.close)
+        await store.open()
+        topics = await topic_bytes(client, settings)
+        before = _footprint(weaviate)
+        for step in steps:
+            await sentences.fill(store, settings, step)
+            times = await _times(client, settings, step)
+            await _visit(client, step.users)
+            rows.append([step.label, *times, _rss(worker) / _MB, _cache_bytes(port) / _MB])
+    stored = sum(len(step.users) * step.memories + _DUE for step in steps)
+    sizes: list[list[Cell]] = [
+        [name, start / _MB, end / _MB, (end - start) / stored / 1024]
+        for name, start, end in zip(("RSS", "disk"), before, _footprint(weaviate), strict=True)
+    ]
+    return [
+        Table(
+            "Growth, on Kafka and Weaviate",
+            [*_HEADINGS, "worker's RSS, MB", "of it cache, MB"],
+            rows,
+            f"As above, with one worker that runs every role through all the steps. Target: an RSS under 500 MB"
+            f" plus the cache, which is limited to {settings.cache_mb:g} MB.",
+        ),
+        Table(
+            "Weaviate's size",
+            ["measure", "before, MB", "after, MB", "KB a memory"],
+            sizes,
+            f"Before and after {stored:,} memories of one sentence and 384 dimensions were written and read,"
+            " with a bookkeeping row for each user. RSS includes mapped files and garbage not yet collected, and"
+            " disk is before compaction has settled. Turn outcomes, a row each for 30 days, come on top.",
+        ),
+        topics,
+    ]
+
+
+def run(options: Options) -> list[Table]:
+    steps = _steps(100 if options.quick else 1_000)
+    sentences = Sentences.embedded(steps[1].memories + _DUE)
+    note = (
+        "The store keeps what earlier steps put in it. In the last two each user has 3 memories, and those due"
+        f" belong to {_DUE} users. It is filled in bulk, with real vectors shared between users."
+        f" Medians of {_CALLS} `remember` calls and recalls, with no"
+        " LLM; the sweep, and a single user's cold recall, ran once. RSS is taken after every user has been read."
+        " Each step has a new process, which also holds the benchmark's imports."
+    )
+    rows = _embedded(options.scratch(), sentences, steps)
+    embedded = Table("Growth, embedded", [*_HEADINGS, "RSS, MB"], rows, note)
+    if reason := why_no_launcher():
+        return [embedded, Table("Growth, on Kafka and Weaviate", _HEADINGS, [], f"Not measured: {reason}.")]
+    with WeaviateServer(options.scratch()) as weaviate:
+        own = {
+            "EBBING_WEAVIATE": weaviate.url,
+            "EBBING_WEAVIATE_GRPC_PORT": str(weaviate.grpc_port),
+            "EBBING_WEAVIATE_API_KEY": weaviate.api_key,
+        }
+        with Deployment(options.scratch(), options.cluster_env | own, **NO_SCHEDULED_SWEEP) as deployment:
+            return [embedded, *asyncio.run(_cluster(deployment, weaviate, sentences, steps))]
