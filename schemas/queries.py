@@ -28,7 +28,7 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+OneOrMore = Annotated[tuple[T, ...], Field(fail_fast=True), BeforeValidator(_as_list)]
 
 
 class Filters(Record):

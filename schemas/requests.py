@@ -85,7 +85,7 @@ class Import(Addressed):
     """Store exported memories as they are, under this user. Those whose id is taken are left alone."""
 
     op: Literal["import"] = "import"
-    memories: tuple[Memory, ...] = Field(min_length=1, max_length=MAX_IMPORT_MEMORIES)
+    memories: tuple[Memory, ...] = Field(min_length=1, max_length=MAX_IMPORT_MEMORIES, fail_fast=True)
 
     @field_validator("memories")
     @classmethod

@@ -18,6 +18,7 @@ from ..client import Client
 
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000
+MAX_ITEMS = 25_000
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
 
 
@@ -94,6 +95,8 @@ def _check_extent(value: Any) -> None:
             return
         if (count := count + sum(map(len, containers))) > MAX_VALUES:
             raise HTTPException(413, f"the body holds more than {MAX_VALUES} values")
+        if max(map(len, containers)) > MAX_ITEMS:  # each bad item would become an error of its own
+            raise HTTPException(413, f"a list or an object holds more than {MAX_ITEMS} items")
         level = [child for container in containers for child in container]
     raise Invalid(f"the body is nested deeper than {MAX_DEPTH} levels")
 

@@ -75,9 +75,21 @@ async def test_a_body_that_cannot_be_read_is_refused_with_the_cause(http):
         (b"[" * 40 + b"]" * 40, {}, 422, "nested deeper"),
         (b"[" * 100_000, {}, 422, "recursion limit"),
         (b"[" + b"0," * reading.MAX_VALUES + b"0]", {}, 413, "values"),
+        (b"[" + b"0," * reading.MAX_ITEMS + b"0]", {}, 413, "items"),
     ]:
         got, message = refusal(await http.post("/v1/turns", content=body, headers=headers))
         assert got == status and cause in message, message
+
+
+async def test_checking_a_long_list_stops_at_its_first_bad_item(http):
+    for path, body in [
+        ("/v1/queries", {"filters": {"tier": [0] * 50}}),
+        ("/v1/queries", {"after": [0] * 50}),
+        ("/v1/requests", {"op": "import", "memories": [0] * 50}),
+        ("/v1/users/u/import", {"memories": [0] * 50}),
+    ]:
+        _, message = refusal(await http.post(path, json={"user_id": "u", **body}))
+        assert ".0: " in message and ".1: " not in message, message
 
 
 async def test_a_body_past_the_limit_is_not_read_to_its_end(http):

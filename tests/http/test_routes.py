@@ -6,9 +6,10 @@ from urllib.parse import quote
 
 import pytest
 
+from ebbing.agents import once_reachable
 from ebbing.http.parameters import Context, Listing, Search
 from ebbing.schemas import Filters
-from ebbing.streams import create_topics, once_reachable
+from ebbing.streams import create_topics
 from harness.deployments import Deployment
 
 
