@@ -209,7 +209,7 @@ class Consolidate:
         elif not command.repeat:
             for proposal in proposals:
                 learner.learn(proposal)
-            draft.outcome(turn, "applied", f"{len(proposals)} facts")
+            draft.outcome(turn, "applied", f"facts: {len(proposals)}")
         return None
 
     async def _perform(self, command: Perform) -> Reply:

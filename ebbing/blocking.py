@@ -172,7 +172,7 @@ def _close_if_alive(reference: weakref.ref[BlockingClient]) -> None:
 def _close_at_exit(memory: BlockingClient) -> None:
     atexit.register(memory.close)
     if memory._client._in_process:
-        # Thread pools refuse work before `atexit` runs, which would fail the turns still being embedded.
+        # Thread pools refuse work before `atexit` runs, which would leave turns for the next start.
         # This hook runs before theirs. It cannot be undone, so it must not keep a closed client alive.
         threading._register_atexit(_close_if_alive, weakref.ref(memory))  # type: ignore[attr-defined]
 

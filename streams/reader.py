@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from ebbing.schemas import Misconfigured, Offsets, Origin
+from ebbing.schemas import Offsets, Unavailable, Origin
 
 from .connection import Connection, reaching_kafka, started
 from .topics import partition_of
@@ -36,7 +36,7 @@ class Reader:
             metadata = await self._consumer._client.fetch_all_metadata()
         for topic in topics:
             if not metadata.partitions_for_topic(topic):
-                raise Misconfigured(
+                raise Unavailable(
                     f"topic {topic} does not exist: `ebbing worker` creates it at its first start"
                 )
         return [TopicPartition(t, p) for t in topics for p in sorted(metadata.partitions_for_topic(t))]

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from contextlib import AsyncExitStack
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
 
+from ebbing.agents import once_reachable
 from ebbing.schemas import EbbingError, Misconfigured
 
 from ..client import Client
@@ -73,7 +75,9 @@ async def serve(settings: Settings, host: str, port: int) -> None:
             f"to listen on {host}, set EBBING_API_KEY: callers then send it as a bearer token"
         )
     # EBBING_URL is where clients find this server, not something for it to forward to.
-    async with connect(settings.model_copy(update={"url": None})) as client:
+    client = connect(settings.model_copy(update={"url": None}))
+    async with AsyncExitStack() as stack:
+        await once_reachable(stack.enter_async_context, client)  # it may be started before the workers
         listener, app = listen(host, port), create_app(client, reveal(settings.api_key))
         async with serving(app, listener):
             where = "Kafka at " + ",".join(settings.kafka) if settings.kafka else f"data in {settings.data}"

@@ -6,8 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from ebbing.agents import once_reachable
 from ebbing.schemas import After, DeadlineExceeded, Reply, TurnFailed
-from ebbing.streams import Outgoing, Reader, Sender
+from ebbing.streams import Outgoing, Reader, Sender, create_topics
 from harness.deployments import Deployment
 from harness.scripted_llm import ScriptedLLM
 from harness.waiting import eventually
@@ -148,3 +149,13 @@ async def test_sigterm_drains_and_stale_queries_are_then_refused_without_delayin
         await client.wait(accepted, timeout=60)
         assert sum("bees" in json.dumps(request) for request in llm.requests) == 1  # finished, not repeated
         assert sum(hit.count for hit in await client.hits(user)) <= 1
+
+
+async def test_the_http_server_may_start_before_the_first_worker(cluster, tmp_path):
+    with Deployment(tmp_path, cluster.env) as fresh:
+        server = fresh.process("serve", "--port", "0")
+        starting = asyncio.create_task(asyncio.to_thread(server.start))
+        await eventually(lambda: asyncio.sleep(0, server.output.exists() and server.output.read_text()))
+        assert "does not exist" in server.output.read_text() and not starting.done()
+        await once_reachable(create_topics, fresh.settings.connection, fresh.settings.topics)
+        await starting
