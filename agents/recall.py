@@ -84,7 +84,7 @@ class Recall:
         return self._view(memories, query, vector, self._clock()).changed(seq=seq)
 
     def _view(self, memories: WorkingSet, query: Query, vector: Vectors | None, now: datetime) -> Reply:
-        policy = query.policy or self._policy
+        policy, multilingual = query.policy or self._policy, self._embedder.multilingual
         match query.view:
             case "list" | "forecast":
                 view = listing if query.view == "list" else forecast
@@ -93,9 +93,11 @@ class Recall:
             case "history":
                 return Reply(memories=tuple(versions(memories, query.memory_id, now, self._profile)))
             case "explain":
-                why, result = explain(memories, query, vector, now, policy)
+                why, result = explain(memories, query, vector, now, policy, multilingual)
                 return Reply(explanation=why, memories=(result,) if result else ())
             case "search":
-                return Reply(memories=tuple(rank(memories, query, vector, now, policy)))
-        context, results = assemble(rank(memories, query, vector, now, policy), query.max_tokens)
+                return Reply(memories=tuple(rank(memories, query, vector, now, policy, multilingual)))
+        context, results = assemble(
+            rank(memories, query, vector, now, policy, multilingual), query.max_tokens
+        )
         return Reply(context=context, memories=tuple(results))

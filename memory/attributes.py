@@ -44,7 +44,7 @@ _ADOPTS = "be|went|gone|became|become|turned|(?:be )?(?:trying|going|following|f
 _FORMS = [
     (attribute, changed, re.compile(rf"{form}(?P<rest>(?: .*)?)"))
     for attribute, changed, form in [
-        ("home", False, rf"(?:be )?live in {_VALUE}"),
+        ("home", False, rf"(?:be )?(?:back )?live in {_VALUE}"),
         ("home", True, rf"(?:{_MOVED} to|settled in) {_VALUE}"),
         ("address", False, rf"(?:lives? at|{_MOVED} to) (?=\d){_VALUE}"),
         ("employer", False, rf"(?:be )?work(?:s|ing)? (?:at|in(?= an? )) {_VALUE}"),

@@ -27,6 +27,7 @@ _ADVERBIAL = WHEN | word_set(
     "now also every daily morning evening night at during weekends sometimes a the 1 2 3 4 5 6"
 )
 _FRAMES = word_set("in on at when as during after before once according")
+_LIMITS = _FRAMES | word_set("but not only except until for part sometimes weekends also ?")
 _DENIALS = word_set("not never quit")
 _PREDICATE_MARKS = _DENIALS | word_set("now also like")
 _DOUBT = word_set(
@@ -92,11 +93,18 @@ def _has_verb(words: list[str]) -> bool:
     return any(word in _SELF or _is_verb(word) for word in words)
 
 
+def _is_turning_point(opening: list[str]) -> bool:
+    """As in "after the merger", but not "after dinner"."""
+    return opening[:2] in (["after", "the"], ["following", "the"]) and len(opening) > 2
+
+
 def _after_opening(opening: list[str]) -> tuple[list[str], list[str]]:
     """What stands before a subject: as a fragment of its own, or as an ending for the clause."""
     words = [word for word in opening if word not in _JOINERS]
     if _ADVERBIAL.issuperset(word.removesuffix("s") if word.endswith("days") else word for word in words):
         return [], [";", *words]
+    if _is_turning_point(opening):
+        return [], ["now", ";", *words]
     if opening[-1] in (",", "and") and words[0] not in _FRAMES:
         return words, []
     # "Tom says I …" and "In the game, I …" are not the speaker's own claims.
@@ -104,8 +112,15 @@ def _after_opening(opening: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _starts_subject(word: str, before: list[str]) -> bool:
-    set_off = word in _SELF or (word == "my" and (before == ["now"] or before[-1:] == [","]))
-    return set_off and bool(before) and not _has_verb(before)
+    set_off = before == ["now"] or before[-1:] == [","] or _is_turning_point(before)
+    return (word in _SELF or (word == "my" and set_off)) and bool(before) and not _has_verb(before)
+
+
+def _ends_clause(said: list[str], joiner: str, following: list[str]) -> bool:
+    """What trails an announced change is a remark on it ("now, best thing ever"), unless it limits it."""
+    announced = joiner == "," and (said[-1:] == ["now"] or "quit" in said)
+    remark = announced and _LIMITS.isdisjoint(following) and following[:2] not in (["too"], ["too", ","])
+    return _has_verb(said) and (remark or _begins_clause(following))
 
 
 def _split(words: list[str]) -> Iterator[list[str]]:
@@ -117,7 +132,7 @@ def _split(words: list[str]) -> Iterator[list[str]]:
             fragment, ending = _after_opening(words[start:n])
             yield from filter(None, [fragment])
             start = n
-        elif word in _JOINERS and _has_verb(words[start:n]) and _begins_clause(words[n + 1 : n + 6]):
+        elif word in _JOINERS and _ends_clause(words[start:n], word, words[n + 1 : n + 6]):
             yield words[start:n] + ending
             start, ending = n + 1, []
     if words[start:]:

@@ -98,7 +98,8 @@ def _gives_up(old: Clause, new: Clause) -> bool:
     habit = _without(old.words, _HOW_OFTEN)
     if not (given_up and habit):
         return False
-    if old.words[: len(given_up)] == given_up and _CIRCUMSTANCE.issuperset(old.words[len(given_up) :][:1]):
+    detail = _without(old.words[len(given_up) :], _ROUGHLY)[:1]
+    if old.words[: len(given_up)] == given_up and all(w in _CIRCUMSTANCE or _numeric(w) for w in detail):
         return True
     if _DOSE.search(old.predicate):
         habit = tuple(word for word in _without(habit, _DOSE_WORDS) if not _numeric(word))

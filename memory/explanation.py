@@ -50,13 +50,18 @@ def _why_returned(ranking: Ranking, row: int, result: Result, query: Query) -> s
 
 
 def explain(
-    working_set: WorkingSet, query: Query, vector: Vectors | None, now: datetime, policy: Policy
+    working_set: WorkingSet,
+    query: Query,
+    vector: Vectors | None,
+    now: datetime,
+    policy: Policy,
+    multilingual: bool = False,
 ) -> tuple[str, Result | None]:
     """The reason, and the memory with the parts of its score if the user has it."""
     row = working_set.row(query.memory_id or "")
     if row is None:
         return "Not returned: this user has no such memory. It may have been forgotten or purged.", None
-    ranking = Ranking(working_set, query, vector, now, policy)
+    ranking = Ranking(working_set, query, vector, now, policy, multilingual)
     results = ranking.results()
     chosen = next((result for result in results if result.id == query.memory_id), None)
     result = chosen or ranking.result(row, False)

@@ -29,7 +29,13 @@ class Ranking:
     """One query's scores, by row, over a working set that is not empty."""
 
     def __init__(
-        self, memories: WorkingSet, query: Query, vector: Vectors | None, now: datetime, policy: Policy
+        self,
+        memories: WorkingSet,
+        query: Query,
+        vector: Vectors | None,
+        now: datetime,
+        policy: Policy,
+        multilingual: bool,
     ) -> None:
         self._memories, self._query, self._columns = memories, query, memories.columns
         self._moment = (query.at or now).timestamp()
@@ -47,7 +53,7 @@ class Ranking:
             self.candidates = self._filtered(self.valid.copy())
             return
         self._asked = True
-        self._match = match(memories, question, vector, self.valid)
+        self._match = match(memories, question, vector, self.valid, multilingual)
         if policy != "balanced":
             self._match = self._match._replace(relevance=self._match.similarity)
         self._score = self._scored(policy)
@@ -126,7 +132,12 @@ class Ranking:
 
 
 def rank(
-    working_set: WorkingSet, query: Query, vector: Vectors | None, now: datetime, policy: Policy
+    working_set: WorkingSet,
+    query: Query,
+    vector: Vectors | None,
+    now: datetime,
+    policy: Policy,
+    multilingual: bool = False,
 ) -> list[Result]:
     """The `top_n` that match. In a context, safety facts and pinned ones come first and take no place."""
-    return Ranking(working_set, query, vector, now, policy).results() if working_set else []
+    return Ranking(working_set, query, vector, now, policy, multilingual).results() if working_set else []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .question import Question
-from .terms import is_literal
+from .terms import is_literal, is_unspaced
 from .working_set import ENTITY, SPEAKER, Floats, Mask, Rows, Vectors, WorkingSet
 
 FLOOR = 0.24
@@ -114,9 +114,14 @@ def _favour_period(memories: WorkingSet, period: tuple[date, date], valid: Mask,
         relevance *= np.where(within, 1, _OTHER_PERIOD)
 
 
-def match(memories: WorkingSet, question: Question, vector: Vectors, valid: Mask) -> Match:
+def match(
+    memories: WorkingSet, question: Question, vector: Vectors, valid: Mask, multilingual: bool
+) -> Match:
     similarity = memories.cosines(vector)
     relevance, keyword, evidence = np.maximum(similarity, 0) * valid, np.zeros(len(valid)), similarity.copy()
+    if not multilingual and question.terms and all(map(is_unspaced, question.terms)):
+        # To an English embedder, any two texts in such a script are alike.
+        evidence[:] = 0
     if found := _rarest_terms(memories, question, valid):
         for term in found:
             evidence[term.rows] += np.inf if term.decisive else _COVERAGE_CREDIT / len(question.terms)

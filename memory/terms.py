@@ -58,6 +58,10 @@ def terms(text: str) -> list[str]:
     return stems + extra
 
 
+def is_unspaced(term: str) -> bool:
+    return _RUN.match(term) is not None
+
+
 def is_literal(term: str) -> bool:
     """A code, or a word outside the Latin alphabet: the embedding says little about either."""
     return not term.isascii() or (len(term) > 2 and _DIGIT.search(term) is not None)

@@ -33,6 +33,9 @@ _CONVERSATION_PAUSE_SECONDS = 3_600
 # No term begins with one of these, so they share the index.
 SPEAKER, ENTITY, LINK = ">", "@", "="
 
+# "We moved to Graz" answers "Where do I live?" without sharing a word with it.
+_ASKED_AS = {"home": terms("live"), "employer": terms("work")}
+
 # As measured with tracemalloc on memories decoded from JSON.
 _MEMORY_BYTES = 4_200
 _ENTRY_BYTES = 700
@@ -85,6 +88,8 @@ def _speaker_keys(speaker: str) -> tuple[str, ...]:
 
 def _keys(memory: Memory, its_links: Sequence[Link]) -> set[str]:
     keys = set(terms(memory.fact))
+    if memory.attribute:
+        keys.update(_ASKED_AS.get(memory.attribute.rpartition("/")[2], ()))
     if memory.speaker:
         keys.update(_speaker_keys(memory.speaker))
     for name in map(terms, memory.entities):

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from ebbing.memory import danger
+
 _LAST_LATIN_LETTER = "\u024f"
 _FIRST_UNSPACED_LETTER = "\u0e00"
 _LEAST_UNSPACED_LETTERS = 3
@@ -14,6 +16,7 @@ _OTHER_LATIN = re.compile(
     r"|een|jag|jeg|är|jestem|mam|saya|aku|tôi|benim|ako)\b"
 )
 _PERSONAL = re.compile(r"(?i:\b(?:i|im|my|we|our|us|he|she|his|her|they|user)\b)|\d| [A-Z]|^\w+ \w+s\b")
+_FIRST_PERSON = re.compile(r"(?i)\b(?:i|im|my|we|our)\b")
 _INTERJECTIONS = r"(?:(?:so|and|but|also|ok|okay|hey|hi|well|btw|now|oh|wow)\W+)*"
 _ASKS = re.compile(
     rf"(?i){_INTERJECTIONS}(?:(?:what|where|when|why|who|how|which)(?:['’]?s| (?:do|does|did|is|are|was|can"
@@ -24,10 +27,20 @@ _SUPPOSES = re.compile(
     rf"(?i){_INTERJECTIONS}(?:(?:imagine|suppose|supposing|pretend|assume|hypothetically|what if|say i|were i"
     r"|let['’]?s (?:say|pretend|imagine|assume))\b|if (?!you|it helps|that helps).*(?:\bwould|['’]d|\bcould)\b)"
 )
+# Words to be worked on or put in somebody's mouth: a quotation, or what follows "Translate this:".
+_MATERIAL = re.compile(
+    r"""["“«][^"“”«»]{1,300}["”»]|(?<!\w)['‘](?:[^'‘’]|['’](?=\w)){1,300}['’](?!\w)"""
+    r"|^(?P<order>(?i:[^:]{0,20}\b(?:translate|proofread|rewrite|rephrase|correct|continue)\b)[^:]{0,60}):.+"
+)
+# Not "at the moment", which as often means "these months".
+_THE_MOMENT = re.compile(
+    r"(?i) ?\b(?:right now|rn|(?-i:atm)|as we speak|today|tonight"
+    r"|this (?:morning|afternoon|evening))\b(?!['’])"
+)
 _ADDRESSED = re.compile(r", [A-Z][a-z]+(?=[.!]*$)")
 _OWN_CLAUSE = re.compile(
     r"(?i)(?:[,;:—–]| -|\b(?:and|but|so|because|since|as|given|given that|(?:did|do) you know|did i (?:mention"
-    r"|tell you)|remember|remember that|note that|mind that)) (?=(?:i|im|my|we|our|she|he)\b)"
+    r"|tell you)|remember|remember that|note that|mind that)) (?=(?:i|im|my|we|our|she|he)\b)|, so "
 )
 _OWN_START = re.compile(rf"(?i){_INTERJECTIONS}(?:i|im|my|we|our|she|he|as an?|since|because|being)\b")
 _QUESTION_TAIL = re.compile(
@@ -53,17 +66,30 @@ def is_question(sentence: str) -> bool:
     return sentence.rstrip("!\"'”’) ").endswith(("?", "？", "؟")) or bool(_ASKS.match(sentence))
 
 
+def without_the_moment(sentence: str) -> str:
+    return _THE_MOMENT.sub("", sentence).lstrip(", ")
+
+
 def is_substantial(sentence: str) -> bool:
     """More than a greeting, in any language."""
     unspaced = sum(c >= _FIRST_UNSPACED_LETTER and unicodedata.category(c) == "Lo" for c in sentence)
     return len(sentence.split()) > 1 or unspaced >= _LEAST_UNSPACED_LETTERS
 
 
+def _without_material(sentence: str) -> str:
+    """A quoted title stays. So does a danger: who has "I'm allergic to nuts" translated probably is."""
+    if danger(sentence) or (_OWN_START.match(sentence) and not is_question(sentence)):
+        return sentence
+    return _MATERIAL.sub(
+        lambda found: found["order"] or "this" if _FIRST_PERSON.search(found[0]) else found[0], sentence
+    )
+
+
 def assertions(sentence: str) -> list[str]:
     """The sentence and the speaker's own clauses in it. A question asserts only those clauses."""
     if _SUPPOSES.match(sentence):
         return []
-    sentence = _ADDRESSED.sub("", sentence)
+    sentence = _ADDRESSED.sub("", _without_material(sentence))
     parts = _OWN_CLAUSE.split(sentence, _MOST_CLAUSES)
     if not is_question(sentence):
         return list(dict.fromkeys([sentence, *filter(_OWN_START.match, parts)]))

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, get_args
 
 from ebbing.memory import Profile, Relation, attribute_of, event_date
@@ -12,14 +12,18 @@ from ebbing.schemas import Fact, Tier, Turn, chunks
 from .answers import answered_danger, previous_turns
 from .classifier import Classifier
 from .examples import Kind, embedded, kinds_for
-from .grammar import assertions, is_english, is_personal, is_question, is_substantial
+from .grammar import assertions, is_english, is_personal, is_question, is_substantial, without_the_moment
 from .protocols import Embedder, Vectors
 from .sentences import entities, sentences
 
 # Losing a true fact is worse than keeping a dull one, so anything but keeping it `long` needs evidence.
 _JUNK_SCORE = 0.67
 _IMPERSONAL_JUNK_SCORE = 0.48
-_LEAST_SCORE: dict[Tier, float] = {"immutable": 0.45, "long": 0.0, "short": 0.3, "session": 0.35}
+_LEAST_SCORE: dict[Tier, float] = {"immutable": 0.45, "long": 0.0, "short": 0.3, "session": 0.5}
+# A stated time adds this to its tier. "Right now" is hidden from the classifier, so that it counts only
+# once: enough to settle "I have a headache", and too little for "I'm pregnant".
+_TIME_SCORE = 0.25
+_NEAR = timedelta(days=45)
 # A profile's few examples would be outvoted by the hundreds built in, so they need a lower score.
 _PROFILE_SCORE = 0.1
 _PROFILE_PARAPHRASE = 0.75
@@ -51,9 +55,10 @@ class LocalExtractor:
         said = [(n, text) for n, t in enumerate(turns) if t.role == "user" for text in sentences(t.content)]
         facts: list[list[Fact]] = [[] for _ in turns]
         for batch in chunks(list(dict.fromkeys(said)), _BATCH):
-            for (n, text), reading in zip(batch, await self._read([text for _, text in batch]), strict=True):
+            timed = [(text, turns[n].timestamp or datetime.now(UTC)) for n, text in batch]
+            for (n, _), (text, at), reading in zip(batch, timed, await self._read(timed), strict=True):
                 if reading.informative or len(text) > _LONGEST_JUNK:
-                    fact = self._fact(text, reading.kind, turns[n].timestamp or datetime.now(UTC))
+                    fact = self._fact(text, reading.kind, at)
                     facts[n].append(fact.changed(quote=text, speaker=turns[n].name))
         for n, previous in enumerate(previous_turns(turns, context)):
             if answer := answered_danger(turns[n], previous):
@@ -61,7 +66,7 @@ class LocalExtractor:
         return facts
 
     async def classify(self, text: str, at: datetime) -> Fact:
-        [reading] = await self._read([text])
+        [reading] = await self._read([(text, at)])
         return self._fact(text, reading.kind, at)
 
     async def judge(self, pairs: Sequence[tuple[Fact, Fact]]) -> list[Relation]:
@@ -78,21 +83,22 @@ class LocalExtractor:
                 self._classifier = Classifier(texts, await embedded(self._kinds, self._embedder), labels)
             return self._classifier
 
-    async def _read(self, texts: Sequence[str]) -> list[_Reading]:
+    async def _read(self, said: Sequence[tuple[str, datetime]]) -> list[_Reading]:
         classifier = await self._fitted()
-        parts = {text: assertions(text) for text in texts if is_english(text)}
+        parts = {text: assertions(without_the_moment(text)) for text, _ in said if is_english(text)}
         unique = list(dict.fromkeys([*parts, *(part for each in parts.values() for part in each)]))
         vectors = dict(zip(unique, await self._embedder.embed(unique), strict=True)) if unique else {}
 
-        def read(text: str) -> _Reading:
+        def read(text: str, at: datetime) -> _Reading:
             if text not in parts:
                 return _Reading(_PLAIN, is_substantial(text) and not is_question(text))
-            voted = _strongest([self._vote(part, vectors[part], classifier) for part in parts[text]])
+            timed = _tier_of_time(text, at)
+            voted = _strongest([self._vote(part, vectors[part], classifier, timed) for part in parts[text]])
             if voted.kind.category == "allergy":
                 return voted
             return self._by_profile(text, vectors[text], classifier, asserts=bool(parts[text])) or voted
 
-        return [read(text) for text in texts]
+        return [read(text, at) for text, at in said]
 
     def _by_profile(
         self, text: str, vector: Vectors, classifier: Classifier, asserts: bool
@@ -105,11 +111,13 @@ class LocalExtractor:
         likely = asserts and classifier.scores(text, vector)[label] >= _PROFILE_SCORE
         return _Reading(kind, True) if likely or cosine >= _PROFILE_PARAPHRASE else None
 
-    def _vote(self, text: str, vector: Vectors, classifier: Classifier) -> _Reading:
+    def _vote(self, text: str, vector: Vectors, classifier: Classifier, timed: Tier | None) -> _Reading:
         scored = list(zip(classifier.scores(text, vector).tolist(), self._kinds, strict=True))
         tiers: Counter[Tier | None] = Counter()
         for score, kind in scored:
             tiers[kind.tier] += score
+        if timed:
+            tiers[timed] += _TIME_SCORE
         # A home, an age or a phone number is a fact, and outlasts the day, however it is worded.
         valued = attribute_of(Fact(fact=text)) is not None
         likely = [
@@ -133,6 +141,13 @@ class LocalExtractor:
             event_date=day,
             safety=bool(category and category.safety),
         )
+
+
+def _tier_of_time(text: str, at: datetime) -> Tier | None:
+    day = event_date(text, at)
+    if day and timedelta() < day - at.date() <= _NEAR:
+        return "short"
+    return "session" if without_the_moment(text) != text else None
 
 
 def _strongest(readings: list[_Reading]) -> _Reading:

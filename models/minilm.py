@@ -43,6 +43,7 @@ def _file(name: str, folder: Path | None) -> str:
 
 class MiniLM:
     name = "all-MiniLM-L6-v2-int8"
+    multilingual = False
 
     def __init__(self, folder: Path | None = None) -> None:
         tokenizer = Tokenizer.from_file(_file("tokenizer.json", folder))

@@ -26,6 +26,8 @@ class _Embeddings(Record):
 
 
 class OpenAIEmbedder:
+    multilingual = True
+
     def __init__(self, model: str, api_key: str | None, base_url: str | None, timeout: float = 30) -> None:
         self.name = f"openai:{model}"
         self._endpoint = Endpoint(model, api_key, base_url, max_in_flight=64, timeout=timeout)

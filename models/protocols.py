@@ -18,6 +18,8 @@ Vectors = NDArray[np.float32]
 
 class Embedder(Protocol):
     name: str
+    multilingual: bool
+    """Whether its cosines can be trusted in Chinese, Japanese and the like."""
 
     async def check(self) -> None:
         """Raise `Misconfigured` if it can never work."""

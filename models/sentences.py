@@ -11,6 +11,7 @@ _ABBREVIATION = re.compile(
     r"(?:\b(?i:mrs?|ms|dr|prof|st|mt|jr|sr|vs|approx|apt|dept|e\.g|i\.e|[ap]\.m|u\.[sk])|(?<![\w'’])[A-HJ-Z]"
     r"|\b(?:Jan|Feb|Aug|Sept?|Oct|Nov|Dec))\.\Z"
 )
+_QUOTATION = re.compile(r'(?<!\w)["“][^"“”\n]{1,300}["”]')
 _BULLET = re.compile(r"\A(?:[-*•]|\d\d?[.)])\s+")
 _NAME = re.compile(r"(?<![\w'’-])[A-ZÀ-ÖØ-Þ][\w&-]+(?: [A-ZÀ-ÖØ-Þ][\w&-]+)*")
 _NOT_A_NAME = re.compile(
@@ -46,7 +47,9 @@ def _runs_on(text: str, end: int) -> bool:
 
 
 def _spans(text: str) -> list[tuple[int, int]]:
-    ends = [found.end() for found in _END.finditer(text) if not _runs_on(text, found.end())]
+    quoted = {n for found in _QUOTATION.finditer(text) for n in range(found.start(), found.end())}
+    stops = (found.end() for found in _END.finditer(text))
+    ends = [end for end in stops if end not in quoted and not _runs_on(text, end)]
     return [(start, end) for start, end in pairwise([0, *ends, len(text)]) if text[start:end].strip()]
 
 

@@ -15,7 +15,7 @@ from .records import Decision, Ledger, Note
 from .rows import Kind, Row, Store
 
 SHORTLIST = 8
-SHORTLIST_FLOOR = 0.4
+SHORTLIST_FLOOR = 0.35
 _POSITIONS_PER_DECISION = 1_000_000
 _SWEEP_ROWS = 5_000
 _FENCE_LASTS = timedelta(days=1)

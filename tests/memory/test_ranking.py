@@ -105,6 +105,12 @@ def test_a_keyword_finds_what_the_embedding_misses(q, text, policy):
     assert found(placed((memory(text), 0.0), (memory("我的 other"), 0.1)), q, policy) == [text]
 
 
+@pytest.mark.parametrize(("multilingual", "count"), [(True, 1), (False, 0)])
+def test_only_a_multilingual_embedder_finds_chinese_by_meaning_alone(multilingual, count):
+    memories, query = placed((memory("家里有三只猫。"), 0.6)), Query(user_id="u", q="宠物", view="search")
+    assert len(rank(memories, query, ASKED, NOW, "balanced", multilingual)) == count
+
+
 def test_an_exact_code_beats_a_fresher_look_alike(search):
     wanted, other = memory("My booking is HT-5528.", 40), memory("My booking is HT-5582.")
     assert search("booking HT-5528", wanted, other)[0] == wanted.fact
