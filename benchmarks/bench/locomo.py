@@ -10,8 +10,11 @@ import asyncio
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from multiprocessing import get_context
+from pathlib import Path
 from statistics import mean
 from typing import Any, get_args
 
@@ -97,6 +100,12 @@ async def _rows(label: str, settings: Settings, talks: list[Conversation]) -> li
     return [[label, policy, *map(mean, zip(*found, strict=True)), valid] for policy, found in scores.items()]
 
 
+def _measured(folder: Path, talks: list[Conversation], forgetting: bool) -> list[list[Cell]]:
+    return asyncio.run(
+        _rows("on" if forgetting else "off", embedded_settings(folder, forgetting=forgetting), talks)
+    )
+
+
 def run(options: Options) -> list[Table]:
     headings = ["forgetting", "ranking", *(f"recall@{depth}" for depth in _DEPTHS), "memories when asked"]
     if not options.locomo:
@@ -105,9 +114,10 @@ def run(options: Options) -> list[Table]:
     talks = [_conversation(f"conversation-{number}", sample) for number, sample in enumerate(samples)]
     questions = sum(len(talk.questions) for talk in talks)
     check(questions, "the file has no question with evidence")
-    rows = []
-    for label, forgetting in (("on", True), ("off", False)):
-        rows += asyncio.run(_rows(label, embedded_settings(options.scratch(), forgetting=forgetting), talks))
+    # Nothing here is timed, so the stores may share the machine.
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        jobs = [pool.submit(_measured, options.scratch(), talks, forgetting) for forgetting in (True, False)]
+        rows = [row for job in jobs for row in job.result()]
     note = (
         f"Conversations: {len(talks)}; turns: {sum(len(talk.turns) for talk in talks):,}; questions:"
         f" {questions}. No LLM. The first row is the default. Recall@k is the share of a question's evidence"

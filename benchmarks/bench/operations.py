@@ -193,10 +193,10 @@ def _table(options: Options, size: int) -> Table:
         " exports; the rest, and CLI commands, ran once. Start-up is `ebbing serve`, `worker` or `mcp` until"
         " ready, and `ebbing --help` (target: 300 ms). List, import, export, erase and rebuild cover the whole"
         f" user; ingest is a file of {size:,} turns; the sweep finds {len(work.lapsed)} due. Rebuild restores"
-        " Weaviate from `changes`, or re-embeds a data folder. A dash is an operation that the interface lacks."
+        " Weaviate from `changes`, or re-embeds a data folder. A dash: the interface has no such call."
     )
     return Table(f"Operations on a user with {size:,} memories, ms", ["operation", *_INTERFACES], rows, note)
 
 
 def run(options: Options) -> list[Table]:
-    return [_table(options, size) for size in ([100] if options.quick else [100, 2_000])]
+    return [_table(options, size) for size in ([100] if options.quick else [100, 1_000])]

@@ -9,8 +9,10 @@ The stories are ours (`year_story.py`), so the figures compare designs and do no
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import aclosing
 from datetime import timedelta
+from multiprocessing import get_context
 from pathlib import Path
 from typing import get_args
 
@@ -181,10 +183,21 @@ def _tables(tallies: Tallies, users: int) -> list[Table]:
     ]
 
 
-def run(options: Options) -> list[Table]:
-    stories = [story(seed) for seed in range(1 if options.quick else 8)]
+def _tallied(stories: list[Story], folder: Path, forgetting: bool | None) -> Tallies:
+    """Ebbing with forgetting on or off, or with None the peers."""
     tallies: Tallies = defaultdict(Tally)
-    for forgetting in (True, False):
-        asyncio.run(_ebbing(stories, tallies, options.scratch(), forgetting=forgetting))
-    asyncio.run(_keep_everything(stories, tallies))
+    if forgetting is None:
+        asyncio.run(_keep_everything(stories, tallies))
+    else:
+        asyncio.run(_ebbing(stories, tallies, folder, forgetting=forgetting))
+    return tallies
+
+
+def run(options: Options) -> list[Table]:
+    stories = [story(seed) for seed in range(1 if options.quick else 6)]
+    tallies: Tallies = defaultdict(Tally)
+    # Nothing here is timed, so the stores may share the machine.
+    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
+        for job in [pool.submit(_tallied, stories, options.scratch(), mode) for mode in (True, False, None)]:
+            tallies |= job.result()
     return _tables(tallies, len(stories))
