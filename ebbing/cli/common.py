@@ -63,6 +63,9 @@ def client_for(data: Path | None, url: str | None, *, create: bool = False) -> "
 
         if not (settings.data / FILE_NAME).is_file():
             raise Misconfigured(f"there is no store in {settings.data}: check --data, or pass --url")
+        from ..embedded import Embedded
+
+        return Embedded(settings, warm=False)
     return connect(settings)
 
 
