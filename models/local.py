@@ -1,7 +1,7 @@
 """Extraction without an LLM: keeps the user's informative sentences, in their own words."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, get_args
@@ -23,7 +23,7 @@ _LEAST_SCORE: dict[Tier, float] = {"immutable": 0.45, "long": 0.0, "short": 0.3,
 # A stated time adds this to its tier. "Right now" is hidden from the classifier, so that it counts only
 # once: enough to settle "I have a headache", and too little for "I'm pregnant".
 _TIME_SCORE = 0.25
-_NEAR = timedelta(days=45)
+_NEAR = timedelta(weeks=3)
 # A profile's few examples would be outvoted by the hundreds built in, so they need a lower score.
 _PROFILE_SCORE = 0.1
 _PROFILE_PARAPHRASE = 0.75
@@ -113,7 +113,7 @@ class LocalExtractor:
 
     def _vote(self, text: str, vector: Vectors, classifier: Classifier, timed: Tier | None) -> _Reading:
         scored = list(zip(classifier.scores(text, vector).tolist(), self._kinds, strict=True))
-        tiers: Counter[Tier | None] = Counter()
+        tiers: defaultdict[Tier | None, float] = defaultdict(float)
         for score, kind in scored:
             tiers[kind.tier] += score
         if timed:
