@@ -14,6 +14,6 @@ ENV PATH=/opt/ebbing/bin:$PATH \
 USER 10001
 WORKDIR /home/ebbing
 # The embedding model is part of the image, so a container starts without the internet.
-RUN python -c "from ebbing.models import MiniLM; MiniLM()"
+RUN python -c "from ebbing.models import MiniLM; MiniLM().embed_now(['fetch'])"
 ENTRYPOINT ["ebbing"]
 CMD ["--help"]

@@ -19,8 +19,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from ebbing import streams
 from ebbing.schemas import Misconfigured, Policy, describe, digest
-from ebbing.streams import Connection, Topics
 
 
 def _split(value: Any) -> Any:
@@ -141,8 +141,8 @@ class Settings(BaseSettings):
         return f"Ebbing_{re.sub(r'[^A-Za-z0-9]', '', self.topic_prefix)}_{digest(self.topic_prefix)[:6]}"
 
     @property
-    def topics(self) -> Topics:
-        return Topics(
+    def topics(self) -> "streams.Topics":
+        return streams.Topics(
             prefix=self.topic_prefix,
             other_turn_topics=self.turn_topics,
             partitions=self.partitions,
@@ -154,7 +154,7 @@ class Settings(BaseSettings):
         )
 
     @property
-    def connection(self) -> Connection:
+    def connection(self) -> "streams.Connection":
         if not self.kafka:
             raise Misconfigured("this needs Kafka: set EBBING_KAFKA to host:port")
         tls = None
@@ -165,7 +165,7 @@ class Settings(BaseSettings):
                     tls.load_cert_chain(self.kafka_cert_file, self.kafka_key_file)
             except ssl.SSLError as error:
                 raise Misconfigured(f"cannot read the Kafka TLS files: {error}") from None
-        return Connection(
+        return streams.Connection(
             self.kafka, tls, self.kafka_mechanism, self.kafka_username, reveal(self.kafka_password)
         )
 

@@ -4,10 +4,11 @@ import asyncio
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer, Truncation
 
 from ebbing.schemas import Misconfigured, Unavailable
 
@@ -15,9 +16,6 @@ from .protocols import Vectors
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-
-import huggingface_hub
-import onnxruntime
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 DIMENSIONS = 384
@@ -30,6 +28,8 @@ def _file(name: str, folder: Path | None) -> str:
         if not (folder / name).is_file():
             raise Misconfigured(f"EBBING_MODEL_DIR must be a copy of {REPOSITORY}, but has no {name}")
         return str(folder / name)
+    import huggingface_hub
+
     # Asking the cache first keeps start-up off the network.
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(REPOSITORY, name), str):
         return cached
@@ -46,16 +46,22 @@ class MiniLM:
     multilingual = False
 
     def __init__(self, folder: Path | None = None) -> None:
-        tokenizer = Tokenizer.from_file(_file("tokenizer.json", folder))
+        self._folder = folder
+        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "embed")
+
+    @cached_property
+    def _model(self) -> tuple[Any, Any]:
+        """Loaded on first use: most commands never embed."""
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        tokenizer = Tokenizer.from_file(_file("tokenizer.json", self._folder))
         tokenizer.padding = None
         tokenizer.truncation = Truncation(_MAX_TOKENS)
-        self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(
-            _file("onnx/model_quantized.onnx", folder), options, providers=["CPUExecutionProvider"]
-        )
-        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "embed")
+        weights = _file("onnx/model_quantized.onnx", self._folder)
+        return tokenizer.compile(), onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
 
     async def check(self) -> None:
         self.embed_now(["warm up"])
@@ -77,12 +83,13 @@ class MiniLM:
         """One text at a time: a quantised vector would otherwise depend on its batch."""
         vectors = np.empty((len(texts), DIMENSIONS), np.float32)
         for row, text in enumerate(texts):
-            ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+            tokenizer, session = self._model
+            ids = np.array([tokenizer.encode(text).ids], np.int64)
             inputs = {
                 "input_ids": ids,
                 "attention_mask": np.ones_like(ids),
                 "token_type_ids": np.zeros_like(ids),
             }
-            pooled = self._session.run(None, inputs)[0][0].sum(axis=0)
+            pooled = session.run(None, inputs)[0][0].sum(axis=0)
             vectors[row] = pooled / np.linalg.norm(pooled)
         return vectors

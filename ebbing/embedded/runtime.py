@@ -42,9 +42,13 @@ class Embedded(Client):
 
     _in_process = True
 
-    def __init__(self, settings: Settings | None = None, *, clock: Clock = wall_clock) -> None:
+    def __init__(
+        self, settings: Settings | None = None, *, clock: Clock = wall_clock, warm: bool = True
+    ) -> None:
+        """Without `warm`, no model is loaded or checked until it is needed."""
         super().__init__()
         self._settings, self._clock = settings or Settings.load(), clock
+        self._warm = warm
         self._work, self._schedule = Tasks(), Tasks()
         self._answers: dict[int, asyncio.Future[Reply]] = {}
 
@@ -54,7 +58,9 @@ class Embedded(Client):
         stack.callback(database.close)
         wiring = Wiring(settings, stack, self._clock)
         store, self._profile = SQLiteStore(database), wiring.profile
-        await wiring.check_models(extractor=True)  # first, or a mistyped model would claim a new store
+        self._embedder = wiring.embedder
+        if self._warm:  # first, or a mistyped model would claim a new store
+            await wiring.check_models(extractor=True)
         repository = wiring.repository(store, await claim(store, wiring.embedder.name))
         self._store, self._inbox, self._logs = store, Inbox(database), Logs(database)
         self._hits = HitTable(database, wiring.profile.hit_window_seconds)
@@ -149,6 +155,9 @@ class Embedded(Client):
 
     async def _ask(self, query: Query) -> Reply:
         self._ensure_running()
+        if query.q and not self._warm:  # loading must not count against the deadline
+            await self._embedder.check()
+            self._warm = True
         reply, hit = await self._recall.handle(
             query, query.request_id or uuid4().hex, query.timeout_ms / 1000
         )
