@@ -11,6 +11,7 @@ from .memories import Memory, Tier
 from .queries import Addressed
 
 MAX_IMPORT_MEMORIES = 100
+MAX_IMPORT_BYTES = 7 * 2**20
 
 FactText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_FACT_CHARS)]
 
@@ -95,6 +96,9 @@ class Import(Addressed):
                 raise ValueError(
                     f"each needs a UUID for its id, and a fact of 1 to {MAX_FACT_CHARS} characters"
                 )
+        # The command that wraps them must still fit in a record.
+        if sum(len(memory.model_dump_json().encode()) for memory in memories) > MAX_IMPORT_BYTES:
+            raise ValueError(f"larger than {MAX_IMPORT_BYTES} bytes in all: send fewer at a time")
         return memories
 
 

@@ -1,11 +1,20 @@
 """The two ends of an exchange: reading a query or a request, and answering it."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
-from ebbing.agents import Outbox, patiently, wall_clock
-from ebbing.schemas import DeadLetter, Fault, Invalid, NotFound, Origin, Reply, ReturnAddress, load_json
+from ebbing.agents import Outbox, once_reachable, patiently, wall_clock
+from ebbing.schemas import (
+    DeadLetter,
+    Fault,
+    Invalid,
+    Misconfigured,
+    NotFound,
+    Origin,
+    Reply,
+    ReturnAddress,
+    load_json,
+)
 
 from .addressing import return_address, send_reply
 from .role import Delivery, Role
@@ -13,6 +22,8 @@ from .sender import Sender
 from .topics import Topics
 
 T = TypeVar("T")
+_MAX_CAUSE_CHARS = 1_000
+_TOO_LARGE = "the reply is larger than its topic allows: ask for fewer memories"
 
 
 class Replier:
@@ -22,33 +33,43 @@ class Replier:
     def read(
         self, role: Role, delivery: Delivery, check: Callable[[Any], T]
     ) -> tuple[T, ReturnAddress] | None:
-        """An invalid record gets an error reply and goes to dead letters, and None is returned."""
-        body = None
-        with suppress(Invalid):
-            body = load_json(delivery.value)
-        address = return_address(body, delivery.headers, delivery.origin, self._topics)
-        try:
-            return check(body if body is not None else load_json(delivery.value)), address
-        except Invalid as error:
-            role.tasks.start(self._refuse(role, delivery, address, error))
-            return None
+        """None if the record is refused: it gets an error reply and goes to dead letters.
 
-    async def _refuse(self, role: Role, delivery: Delivery, address: ReturnAddress, error: Invalid) -> None:
-        with suppress(NotFound):
-            await patiently(send_reply, self._sender, address, Reply(error=Fault.of(error)))
-        await role.set_aside(delivery, str(error))
+        Raises `Invalid` if it asks for a reply where none may go.
+        """
+        body = None
+        try:
+            body = load_json(delivery.value)
+            message = check(body)
+        except Invalid as error:
+            # A cause can quote a field's name, which is as long as its sender likes.
+            cause = str(error)[:_MAX_CAUSE_CHARS]
+            role.tasks.start(self._refuse(role, delivery, self._address(delivery, body), cause))
+            return None
+        return message, self._address(delivery, body)
+
+    def _address(self, delivery: Delivery, body: Any) -> ReturnAddress:
+        return return_address(body, delivery.headers, delivery.origin, self._topics)
+
+    async def _refuse(self, role: Role, delivery: Delivery, address: ReturnAddress, cause: str) -> None:
+        await self._attempt(address, Reply(error=Fault.of(Invalid(cause))))
+        await role.set_aside(delivery, cause)
+
+    async def _attempt(self, address: ReturnAddress, reply: Reply) -> Exception | None:
+        """Waits out an outage, but never for a topic that the sender chose badly. Returns what stopped it."""
+        try:
+            await once_reachable(send_reply, self._sender, address, reply)
+        except (NotFound, Misconfigured, Invalid) as obstacle:
+            return obstacle
+        return None
 
     async def send(self, address: ReturnAddress, reply: Reply, origin: Origin) -> bool:
-        """False if the reply had nowhere to go, or was too large."""
-        try:
-            await patiently(send_reply, self._sender, address, reply)
-        except NotFound as error:
-            letter = DeadLetter(cause=f"cannot reply: {error}", origin=origin, at=wall_clock())
-            await patiently(self._outbox.dead_letter, letter)
-        except Invalid:
-            if not reply.error:
-                too_large = Invalid("the reply is larger than its topic allows: ask for fewer memories")
-                await self.send(address, Reply(error=Fault.of(too_large)), origin)
-        else:
+        """False if the asker got an error instead, or got nothing and there is a dead letter."""
+        if not (obstacle := await self._attempt(address, reply)):
             return True
+        if isinstance(obstacle, Invalid) and reply.memories:
+            obstacle = await self._attempt(address, Reply(error=Fault.of(Invalid(_TOO_LARGE))))
+        if obstacle:
+            letter = DeadLetter(cause=f"cannot reply: {obstacle}", origin=origin, at=wall_clock())
+            await patiently(self._outbox.dead_letter, letter)
         return False
