@@ -5,7 +5,7 @@ HARNESS := PYTHONPATH=tools $(BIN)/python -m harness
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help install demo cluster-demo servers up down test chaos bench lint check-wheel constraints
+.PHONY: help interop schemas install demo cluster-demo servers up down test chaos bench lint check-wheel constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s%s\n", $$1, $$2}' Makefile
@@ -35,6 +35,14 @@ chaos: $(INSTALLED) ## 20,000 turns through 50 faults, then check the promises; 
 
 bench: $(INSTALLED) ## Run the benchmarks, beside mem0; ARGS=--help for options
 	PYTHONPATH=tools:benchmarks $(BIN)/python -P -m bench $(ARGS)
+
+interop: $(INSTALLED) ## Run the Spring, NestJS and FastStream examples on real servers; needs Maven and Node 20+
+	cd examples/spring && mvn -B -q compile
+	cd examples/nestjs && npm install --no-audit --no-fund --loglevel=error
+	$(BIN)/pytest tests/interop tests/kafka/test_events.py $(ARGS)
+
+schemas: $(INSTALLED) ## Regenerate docs/asyncapi.json and docs/schemas/
+	$(BIN)/python tools/asyncapi.py
 
 lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff check .
