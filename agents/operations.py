@@ -35,7 +35,7 @@ from ebbing.schemas import (
 from ebbing.stores import Note, Repository
 
 from .deferred import Embeddings
-from .draft import Draft
+from .draft import Draft, new_id
 from .learning import session_key
 
 
@@ -54,6 +54,18 @@ def _reworded(memory: Memory, text: str, profile: Profile) -> Fact:
     )
     fact = settle(fact, profile)
     return fact.changed(attribute=attribute_of(fact))
+
+
+def _owned_by(user_id: str, memory: Memory) -> Memory:
+    """`changes` is keyed by id alone, so a copy for another user must not keep the original's."""
+    if memory.user_id == user_id:
+        return memory
+    return memory.changed(
+        user_id=user_id,
+        id=new_id("copy", user_id, memory.id),
+        superseded_by=memory.superseded_by and new_id("copy", user_id, memory.superseded_by),
+        supersedes=tuple(new_id("copy", user_id, older) for older in memory.supersedes),
+    )
 
 
 async def remove_with_versions(
@@ -123,12 +135,13 @@ class Operations:
 
     async def _import(self, draft: Draft, request: Import, embeddings: Embeddings) -> Receipt:
         vectors = embeddings.of(request.memories)
-        draft.read(await self._repository.get(draft.user_id, (memory.id for memory in request.memories)))
+        memories = [_owned_by(draft.user_id, memory) for memory in request.memories]
+        draft.read(await self._repository.get(draft.user_id, (memory.id for memory in memories)))
         before = len(draft.known.memories)
-        for memory, vector in zip(request.memories, vectors, strict=True):
+        for memory, vector in zip(memories, vectors, strict=True):
             if memory.id not in draft.known.memories:
                 draft.known.vectors[memory.id] = vector
-                draft.write("added", memory.changed(user_id=draft.user_id), "imported")
+                draft.write("added", memory, "imported")
         return receipt(draft, "imported", count=len(draft.known.memories) - before)
 
     def _feedback(self, draft: Draft, memory: Memory, request: Feedback) -> Receipt:

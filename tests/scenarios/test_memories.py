@@ -232,8 +232,12 @@ async def test_export_and_import_lose_nothing(client, user):
     exported, copy = await client.export(user), f"{user}-copy"
     assert await client.import_memories(copy, exported) == 2
     assert await client.import_memories(copy, exported) == 0
-    imported = await client.export(copy)
-    assert [m.changed(user_id=user, seq=0) for m in imported] == [m.changed(seq=0) for m in exported]
+    new, old = await client.export(copy)
+    assert (old.superseded_by, new.supersedes) == (new.id, (old.id,))
+    assert {new.id, old.id}.isdisjoint(memory.id for memory in exported)
+    await client.erase(user)
+    await client.import_memories(user, exported)
+    assert [m.changed(seq=0) for m in await client.export(user)] == [m.changed(seq=0) for m in exported]
 
 
 async def test_a_long_document_is_read_to_its_end(client, user):
