@@ -2,14 +2,16 @@
 
 import asyncio
 import json
+import os
 from contextlib import ExitStack
 
 import pytest
+from aiokafka import AIOKafkaConsumer
 
 from ebbing.agents import once_reachable
 from ebbing.schemas import After, DeadlineExceeded, Reply, TurnFailed
-from ebbing.streams import Outgoing, Reader, Sender, create_topics
-from harness.deployments import Deployment
+from ebbing.streams import Outgoing, Reader, Sender, committed_offsets, create_topics
+from harness.deployments import EBBING, Deployment
 from harness.scripted_llm import ScriptedLLM
 from harness.waiting import eventually
 
@@ -111,6 +113,28 @@ async def test_a_query_that_cannot_be_answered_gets_an_error_by_its_deadline(cli
         await client.search(user, "bees", after=After(turn_id="never sent"), timeout_ms=1500)
 
 
+async def test_a_partition_is_not_committed_past_a_turn_that_is_still_in_flight(with_llm, llm, user):
+    settings, topic = with_llm.settings, with_llm.topic("turns")
+    llm.straggle = 6
+    llm.script.append("straggler")
+
+    def turn(name):
+        body = {"user_id": f"{user}-{name}", "role": "user", "content": "I keep bees.", "turn_id": "t"}
+        return Outgoing(topic, "one partition", json.dumps(body).encode())
+
+    async def committed():
+        return (await committed_offsets(settings.connection, with_llm.topic("extract"))).get(slow.log, 0)
+
+    async with with_llm.client() as client, Sender(settings.connection) as sender:
+        (slow,) = await sender.send([turn("slow")])
+        await eventually(lambda: asyncio.sleep(0, llm.in_flight))
+        (quick,) = await sender.send([turn("quick")])
+        await client.wait([(f"{user}-quick", After(turn_id="t"))])
+        await asyncio.sleep(2.5)  # two commit intervals
+        assert await committed() <= slow.offset or not llm.in_flight
+        await eventually(committed, lambda offset: offset == quick.offset + 1)
+
+
 async def test_sigterm_drains_and_stale_queries_are_then_refused_without_delaying_live_ones(
     with_llm, llm, user
 ):
@@ -159,3 +183,16 @@ async def test_the_http_server_may_start_before_the_first_worker(cluster, tmp_pa
         assert "does not exist" in server.output.read_text() and not starting.done()
         await once_reachable(create_topics, fresh.settings.connection, fresh.settings.topics)
         await starting
+
+
+async def test_a_worker_that_cannot_join_its_group_exits_with_an_error(cluster, tmp_path):
+    with Deployment(tmp_path, cluster.env) as fresh:
+        settings = fresh.settings
+        await once_reachable(create_topics, settings.connection, settings.topics)
+        options = settings.connection.options() | {"group_id": fresh.topic("evict")}
+        async with AIOKafkaConsumer(fresh.topic("ticks"), **options):  # its assignor is not Faust's
+            worker = await asyncio.create_subprocess_exec(
+                EBBING, "worker", "--role=evict", env=os.environ | fresh.env, stderr=asyncio.subprocess.PIPE
+            )
+            _, log = await worker.communicate()
+    assert worker.returncode == 1 and b"InconsistentGroupProtocol" in log
