@@ -1,13 +1,16 @@
 from . import metrics as metrics
 from .consolidate import Consolidate as Consolidate
 from .consolidate import WriteRules as WriteRules
+from .draft import Draft as Draft
 from .evict import Evict as Evict
+from .extract import CONFLICT as CONFLICT
 from .extract import Extract as Extract
 from .failures import explained as explained
 from .failures import once_reachable as once_reachable
 from .failures import patiently as patiently
 from .lanes import Lanes as Lanes
 from .lanes import Tasks as Tasks
+from .learning import session_key as session_key
 from .ports import Clock as Clock
 from .ports import Outbox as Outbox
 from .ports import wall_clock as wall_clock

@@ -91,6 +91,7 @@ class KafkaClient(Client):
     async def changes(
         self, user_id: str | None = None, *, from_start: bool = False
     ) -> AsyncIterator[AsyncIterator[Change]]:
+        self._ensure_open()
         async with Reader(self._connection) as reader:
             await reader.seek(self._topics["changes"], key=user_id, end=not from_start)
             yield (
@@ -100,8 +101,16 @@ class KafkaClient(Client):
             )
 
     async def hits(self, user_id: str) -> list[HitCount]:
+        self._ensure_open()
         window = timedelta(seconds=load_profile(self._settings.profile).hit_window_seconds)
         return await hit_counts(self._connection, self._topics, user_id, datetime.now(UTC) - 2 * window)
 
     async def dead_letters(self) -> list[DeadLetter]:
-        return [letter async for letter in dead_letters(self._connection, self._topics)]
+        """Only the store knows who has been erased, so without EBBING_WEAVIATE the records are withheld."""
+        self._ensure_open()
+        letters = [letter async for letter in dead_letters(self._connection, self._topics)]
+        if not (letters and self._settings.weaviate):
+            return [letter.changed(record=None) for letter in letters]
+        from .operations.letters import reviewed
+
+        return list(await reviewed(self._settings, letters))

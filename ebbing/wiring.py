@@ -17,12 +17,12 @@ from .settings import Settings, reveal
 log = logging.getLogger("ebbing")
 
 
-def weaviate_store(settings: Settings) -> "stores.WeaviateStore":
+def weaviate_store(settings: Settings, suffix: str = "") -> "stores.WeaviateStore":
     if not settings.weaviate:
         raise Misconfigured("this needs Weaviate: set EBBING_WEAVIATE to its URL")
     return stores.WeaviateStore(
         settings.weaviate,
-        settings.collection,
+        settings.collection + suffix,
         grpc_port=settings.weaviate_grpc_port,
         grpc_host=settings.weaviate_grpc_host,
         api_key=reveal(settings.weaviate_api_key),

@@ -13,6 +13,10 @@ from ebbing.schemas import Misconfigured, Unavailable
 FILE_NAME = "ebbing.db"
 
 
+class FolderInUse(Misconfigured):
+    """Another process holds the data folder."""
+
+
 class Database:
     def __init__(self, folder: Path) -> None:
         self._lock = FileLock(folder / "ebbing.lock", timeout=0, thread_local=False)
@@ -26,7 +30,7 @@ class Database:
                 "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536;"
             )
         except Timeout:
-            raise Misconfigured(
+            raise FolderInUse(
                 f"{folder} is in use by another Ebbing process; if that is `ebbing serve`, use its URL"
             ) from None
         except (OSError, sqlite3.Error) as error:
@@ -55,6 +59,12 @@ class Database:
     def define(self, schema: str) -> None:
         with self.transaction() as connection:
             connection.executescript(schema)
+
+    def intact(self) -> bool:
+        try:
+            return self.query("PRAGMA quick_check") == [("ok",)]
+        except sqlite3.DatabaseError:
+            return False
 
     def checkpoint(self) -> None:
         """Move all to the main file and empty the log, which still holds old images of deleted rows."""

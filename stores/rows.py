@@ -1,6 +1,6 @@
 """The small protocol that Weaviate and SQLite both meet: rows of JSON, shelved by user and kind."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -29,6 +29,9 @@ class Store(Protocol):
 
     async def scan(self, user_id: str, kinds: Sequence[Kind]) -> list[Row]:
         """All of the user's rows of these kinds, by position."""
+
+    def everything(self) -> AsyncIterator[Row]:
+        """Every user's rows, without vectors, a page in memory at a time."""
 
     async def tagged(self, user_id: str, tags: Sequence[str]) -> list[Row]: ...
 

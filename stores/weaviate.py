@@ -116,6 +116,7 @@ class WeaviateStore:
             await self._client.connect()
             if await self._client.collections.exists(self._name):
                 return
+            await self.check_replication()
             # A filtered search of under 40,000 objects is an exact scan, so the graph may be this cheap.
             index = Configure.VectorIndex.hnsw(
                 ef_construction=8, max_connections=4, vector_cache_max_objects=200_000
@@ -131,10 +132,35 @@ class WeaviateStore:
                 if not await self._client.collections.exists(self._name):  # else another worker won
                     raise
 
-    async def clear(self) -> None:
-        """Drop the collection, which is the only certain way to take old text off Weaviate's disk."""
+    async def exists(self) -> bool:
+        """Connects, like `open`, but creates nothing."""
+        async with self._reaching():
+            await self._client.connect()
+            return await self._client.collections.exists(self._name)
+
+    async def check_replication(self) -> None:
+        """Weaviate's own refusal would look like an outage."""
+        if self._replication > 1:
+            async with self._reaching():
+                nodes = len(await self._client.cluster.nodes())
+            if nodes < self._replication:
+                raise Misconfigured(
+                    f"EBBING_WEAVIATE_REPLICATION is {self._replication}, but Weaviate has {nodes} node(s)"
+                )
+
+    async def read_only_shards(self) -> list[str]:
+        async with self._reaching():
+            return [
+                shard.name for shard in await self._rows.config.get_shards() if shard.status == "READONLY"
+            ]
+
+    async def drop(self) -> None:
+        """The only certain way to take old text off Weaviate's disk."""
         async with self._reaching():
             await self._client.collections.delete(self._name)
+
+    async def clear(self) -> None:
+        await self.drop()
         await self.open()
 
     async def close(self) -> None:
@@ -161,6 +187,19 @@ class WeaviateStore:
 
     async def scan(self, user_id: str, kinds: Sequence[Kind]) -> list[Row]:
         return await self._fetch_all(_labelled(user_id, "kind", kinds))
+
+    async def everything(self) -> AsyncIterator[Row]:
+        after = None
+        while True:
+            async with self._reaching():
+                page = await self._rows.query.fetch_objects(
+                    limit=_BATCH, after=after, return_properties=_RETURNED
+                )
+            if not page.objects:
+                return
+            after = page.objects[-1].uuid
+            for item in page.objects:
+                yield _row(item)
 
     async def tagged(self, user_id: str, tags: Sequence[str]) -> list[Row]:
         return await self._fetch_all(_labelled(user_id, "tag", tags)) if tags else []

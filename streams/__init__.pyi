@@ -1,8 +1,15 @@
 from .addressing import PARTITION_HEADER as PARTITION_HEADER
+from .admin import check_partitions as check_partitions
+from .admin import check_topics as check_topics
+from .admin import committed_offsets as committed_offsets
 from .admin import create_topics as create_topics
+from .admin import group_sizes as group_sizes
+from .admin import partition_counts as partition_counts
 from .admin import topic_configs as topic_configs
+from .admin import topic_drift as topic_drift
 from .admin import topic_names as topic_names
 from .connection import Connection as Connection
+from .drift import duration as duration
 from .logs import changes_in as changes_in
 from .logs import dead_letters as dead_letters
 from .logs import hit_counts as hit_counts
@@ -14,5 +21,7 @@ from .sender import Outgoing as Outgoing
 from .sender import Sender as Sender
 from .supervisor import Supervisor as Supervisor
 from .supervisor import Wedged as Wedged
+from .topics import ORIGIN_HEADER as ORIGIN_HEADER
 from .topics import Topics as Topics
 from .topology import Topology as Topology
+from .topics import partition_of as partition_of

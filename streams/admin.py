@@ -1,6 +1,7 @@
-"""Creates topics and reads their settings."""
+"""Creates topics, and reads their settings and the state of consumer groups."""
 
-from collections.abc import AsyncIterator, Iterable
+import logging
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -8,18 +9,20 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
-from ebbing.schemas import Misconfigured, Unavailable
+from ebbing.schemas import Misconfigured, Offsets, Unavailable
 
 from .connection import Connection, reaching_kafka, started
+from .drift import Drift, drift
 from .topics import Topics
 
+log = logging.getLogger("ebbing")
 _SHARING_PARTITIONS = [("commands", "commands.urgent"), ("hits", "reinforce-hits-changelog")]
 
 
 @asynccontextmanager
-async def _admin(connection: Connection) -> AsyncIterator[Any]:
+async def administering(connection: Connection) -> AsyncIterator[Any]:
     admin = AIOKafkaAdminClient(**connection.options())
-    await started(admin, admin.close)
+    await started(admin, admin.close, connection)
     try:
         async with reaching_kafka(60):
             yield admin
@@ -33,14 +36,16 @@ async def _partition_counts(admin: Any) -> dict[str, int]:
 
 async def create_topics(connection: Connection, topics: Topics, replication: int | None = None) -> None:
     """Create those that are missing. Raises `Unavailable` until the broker lists them all."""
-    async with _admin(connection) as admin:
+    async with administering(connection) as admin:
         counts = await _partition_counts(admin)
         if absent := set(topics.other_turn_topics) - counts.keys() - topics.specs().keys():
             raise Misconfigured(
                 f"EBBING_TURN_TOPICS names topics that do not exist: {', '.join(sorted(absent))}"
             )
         if missing := {name: spec for name, spec in topics.specs().items() if name not in counts}:
-            copies = replication or min(3, len((await admin.describe_cluster())["brokers"]))
+            brokers = len((await admin.describe_cluster())["brokers"])
+            if (copies := replication or min(3, brokers)) > brokers:
+                raise Misconfigured(f"EBBING_REPLICATION is {copies}, but Kafka has {brokers} broker(s) up")
             in_sync = {"min.insync.replicas": str(max(1, copies - 1))}
             new = [
                 NewTopic(n, s.partitions, copies, topic_configs=s.config | in_sync)
@@ -50,18 +55,27 @@ async def create_topics(connection: Connection, topics: Topics, replication: int
                 if code not in (0, TopicAlreadyExistsError.errno):
                     raise Misconfigured(f"cannot create {name}: {for_code(code).__name__} {message}")
             raise Unavailable("waiting for the new topics")
+    check_partitions(topics, counts)
+
+
+def check_partitions(topics: Topics, counts: Mapping[str, int]) -> None:
     for one, other in _SHARING_PARTITIONS:
         if counts[topics[one]] != counts[topics[other]]:
             raise Misconfigured(f"{topics[one]} and {topics[other]} must have the same number of partitions")
 
 
+async def partition_counts(connection: Connection) -> dict[str, int]:
+    async with administering(connection) as admin:
+        return await _partition_counts(admin)
+
+
 async def topic_names(connection: Connection) -> set[str]:
-    async with _admin(connection) as admin:
-        return set(await _partition_counts(admin))
+    return set(await partition_counts(connection))
 
 
 async def topic_configs(connection: Connection, names: Iterable[str]) -> dict[str, dict[str, str]]:
-    async with _admin(connection) as admin:
+    """A topic whose settings we may not read has none."""
+    async with administering(connection) as admin:
         responses = await admin.describe_configs(
             [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
         )
@@ -70,3 +84,46 @@ async def topic_configs(connection: Connection, names: Iterable[str]) -> dict[st
         for response in responses
         for _code, _message, _kind, name, entries in response.resources
     }
+
+
+async def topic_drift(connection: Connection, topics: Topics) -> tuple[list[Drift], list[str]]:
+    """What is wrong with our topics, whoever created them, and the topics whose settings cannot be read."""
+    specs = topics.specs()
+    names = sorted(
+        name for name in await topic_names(connection) if name in specs or topics.allows_reply(name)
+    )
+    configs = await topic_configs(connection, names) if names else {}
+    found = [item for name in names if configs[name] for item in drift(topics, name, configs[name])]
+    return found, [name for name in names if not configs[name]]
+
+
+async def check_topics(connection: Connection, topics: Topics) -> None:
+    """Refuse a setting that would lose data, and warn of the rest."""
+    found, unreadable = await topic_drift(connection, topics)
+    for item in found:
+        message = f"{item}: {item.command(connection.servers[0])}"
+        if item.fatal:
+            raise Misconfigured(message)
+        log.warning("%s", message)
+    if unreadable:
+        log.warning("cannot check the settings of %s: allow DescribeConfigs", ", ".join(unreadable))
+
+
+async def group_sizes(connection: Connection, groups: Iterable[str]) -> dict[str, int]:
+    """How many live members each has. One that was killed counts until its session times out."""
+    sizes = {}
+    async with administering(connection) as admin:
+        # One at a time: aiokafka decodes this answer with an older schema, and misreads any second group.
+        for name in groups:
+            (response,) = await admin.describe_consumer_groups([name])
+            for group in response.to_object()["groups"]:
+                if group["error_code"]:
+                    raise for_code(group["error_code"])(group["group"])
+                sizes[group["group"]] = len(group["members"])
+    return sizes
+
+
+async def committed_offsets(connection: Connection, group: str) -> Offsets:
+    async with administering(connection) as admin:
+        commits = await admin.list_consumer_group_offsets(group)
+    return {f"{place.topic}:{place.partition}": commit.offset for place, commit in commits.items()}

@@ -42,7 +42,10 @@ class Sender:
             max_batch_size=256 * 1024,
             request_timeout_ms=30_000 if self._durable else 5_000,
         )
-        await started(self._producer, self._producer.stop)
+        if not self._durable:
+            # aiokafka would name each reply topic at every refresh, which brings a deleted one back.
+            self._producer.client.add_topic = lambda _: None
+        await started(self._producer, self._producer.stop, self._connection)
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -7,6 +7,9 @@ from aiokafka.partitioner import murmur2
 
 from ebbing.schemas import MAX_RECORD_BYTES
 
+ORIGIN_HEADER = "ebbing-origin"
+"""On a retried dead letter: where it was first accepted, as JSON."""
+
 
 @dataclass(frozen=True)
 class Spec:
