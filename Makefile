@@ -5,7 +5,7 @@ HARNESS := PYTHONPATH=tools $(BIN)/python -m harness
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help interop schemas install demo cluster-demo servers up down test chaos bench lint check-wheel constraints
+.PHONY: help interop schemas install demo cluster-demo servers up down test chaos bench bench-plot lint check-wheel constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s%s\n", $$1, $$2}' Makefile
@@ -35,6 +35,10 @@ chaos: $(INSTALLED) ## 20,000 turns through 50 faults, then check the promises; 
 
 bench: $(INSTALLED) ## Run the benchmarks, beside mem0; ARGS=--help for options
 	PYTHONPATH=tools:benchmarks $(BIN)/python -P -m bench $(ARGS)
+
+bench-plot: $(INSTALLED) ## Draw docs/benchmarks.png from the saved results
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[bench]'
+	PYTHONPATH=tools:benchmarks $(BIN)/python -P -m bench.plot $(ARGS)
 
 interop: $(INSTALLED) ## Run the Spring, NestJS and FastStream examples on real servers; needs Maven and Node 20+
 	cd examples/spring && mvn -B -q compile
