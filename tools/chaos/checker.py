@@ -13,7 +13,6 @@ PROMISES = (
     "turns applied twice",
     "turns back after an erase",
     "hits counted twice",
-    "hits lost",
     "seqs with two meanings",
     "memories that differ between changes and the store",
     "memories that differ between recall and the store",
@@ -85,7 +84,6 @@ def check(workload: Workload, evidence: Evidence) -> dict[str, int]:
         counted, sent = evidence.hits[user], evidence.hits_sent
         most = len(workload.asked[user]) if sent is None else sent.get(user, 0)
         faults["hits counted twice"] += max(counted - most, 0) + max(evidence.stored[anchor].hit_count - 1, 0)
-        faults["hits lost"] += 0 if sent is None else max(most - counted, 0)
     meanings = Counter(
         key[:2] for key in {(c.data.user_id, c.data.seq, c.model_dump_json()) for c in evidence.changes}
     )

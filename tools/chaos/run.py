@@ -147,6 +147,7 @@ def run_chaos(plan: Plan, folder: Path, say: Callable[[str], None] = print) -> R
         "events published again": len(evidence.changes) - len({change.id for change in evidence.changes}),
         "events from repairs": sum(change.data.reason == "repair" for change in evidence.changes),
         "hits counted": sum(evidence.hits.values()),
+        "hits sent": sum((evidence.hits_sent or evidence.hits).values()),
         "workers that exited by themselves": schedule.exits,
         "seconds": round(time.monotonic() - started),
     }
