@@ -69,7 +69,7 @@ async def surroundings(
     by_key, neighbours = await asyncio.gather(
         repository.get(ledger.user_id, keys),
         repository.neighbours(
-            ledger.user_id,
+            ledger,
             np.stack([proposal.vector for proposal in proposals]),
             {proposal.fact.attribute for proposal in proposals if proposal.fact.attribute},
             closed=ledger.closed_until is not None and earliest < ledger.closed_until,

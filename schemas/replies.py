@@ -1,7 +1,7 @@
 """The `replies` topic."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -47,7 +47,7 @@ class Reply(Message):
 
     request_id: str | None = None
     context: str | None = None
-    memories: tuple[Result | Memory, ...] | None = None
+    memories: tuple[Annotated[Result | Memory, Field(union_mode="left_to_right")], ...] | None = None
     next_cursor: str | None = None
     explanation: str | None = None
     seq: int | None = Field(None, description="The answer includes the user's changes up to this one.")

@@ -96,8 +96,13 @@ class Repository:
         return {row.key: row.kind for row in rows}
 
     async def neighbours(
-        self, user_id: str, vectors: Vectors, attributes: Iterable[str], closed: bool
+        self, ledger: Ledger, vectors: Vectors, attributes: Iterable[str], closed: bool
     ) -> Found:
+        """At least the nearest to each vector, and those that give a value to one of the attributes."""
+        user_id = ledger.user_id
+        # Searches for a batch would return about as much as a small user has, and cost a round trip each.
+        if not closed and len(vectors) > 1 and sum(ledger.counts.values()) <= SHORTLIST * len(vectors):
+            return Found.of(await self._store.scan(user_id, ["active"]))
         kinds: list[Kind] = ["active", "closed"] if closed else ["active"]
         pages = await asyncio.gather(
             self._store.tagged(user_id, [f"attribute:{attribute}" for attribute in attributes]),

@@ -143,6 +143,17 @@ class Consumer(stock.Consumer):
                 self._progress[tp].deliver(message.offset, len(message.value or b""))
             yield tp, message
 
+    async def wait_first(self, *work: Any, timeout: Any = None) -> Any:
+        """Faust queues each record in a task of its own, racing a rebalance: several turns of a busy loop each.
+
+        While we deliver, queueing cannot block, because the window is smaller than the queue.
+        """
+        if not self.delivering or len(work) != 2:
+            return await super().wait_first(*work, timeout=timeout)
+        queueing, rebalance = work
+        rebalance.close()
+        return await queueing
+
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         """Back pressure by topic, so that a backlog on one never holds up another."""
         held: Counter[str] = Counter()

@@ -105,10 +105,11 @@ class Role:
             broker_session_timeout=10,
             broker_heartbeat_interval=1,
             broker_commit_interval=1,
-            broker_max_poll_records=200,
+            broker_max_poll_records=1_000,
             datadir=scratch / name,
             key_serializer="raw",
             value_serializer="raw",
+            stream_buffer_maxsize=1_000_000,
             stream_wait_empty=True,
             table_standby_replicas=1,  # any number but 0 selects the assignor that keeps topics co-partitioned
             topic_allow_declare=False,
@@ -130,7 +131,7 @@ class Role:
         self.finish(delivery)
 
     def lanes(
-        self, handle: Callable[[Sequence[T]], Awaitable[None]], width: int
+        self, handle: Callable[[Sequence[T]], Awaitable[None]], width: int, batch: int = 50
     ) -> Callable[[str, T, Delivery], None]:
         """Returns a function that puts an item in a user's lane, and finishes its record once it is handled."""
 
@@ -139,7 +140,7 @@ class Role:
             for _, delivery in batch:
                 self.finish(delivery)
 
-        lanes = Lanes(handle_and_finish, self.tasks, width=width)
+        lanes = Lanes(handle_and_finish, self.tasks, width=width, batch=batch)
         self.on_release.append(lanes.abandon)
         return lambda user_id, item, delivery: lanes.submit(user_id, (item, delivery))
 
@@ -152,8 +153,11 @@ class Role:
         def register(take: Take) -> None:
             async def agent(stream: faust.StreamT[bytes]) -> None:
                 async for event in stream.events():
-                    if self.app.consumer.delivering:
-                        self._take(take, Delivery(event.message, self.app.consumer.finish))
+                    self._deliver(take, event.message)
+                    # A stream yields one event a turn of the loop. When that is busy, lanes would never fill.
+                    queue = stream.channel.queue  # type: ignore[attr-defined]
+                    while not (self.app.tables or queue.empty()):
+                        self._deliver(take, queue.get_nowait().message)
 
             source = self.app.topic(*topics, key_type=bytes, value_type=bytes, allow_empty=True)
             self.app.agent(source, name=f"{self.name}.{take.__name__}")(agent)
@@ -161,6 +165,11 @@ class Role:
             self.app.catch_up = lambda ranges: self.tasks.start(patiently(self._catch_up, take, ranges))
 
         return register
+
+    def _deliver(self, take: Take, message: Message) -> None:
+        consumer = self.app.consumer
+        if consumer.delivering and message.generation_id == self.app.consumer_generation_id:
+            self._take(take, Delivery(message, consumer.finish))
 
     async def _catch_up(self, take: Take, ranges: dict[TP, range]) -> None:
         consumer, slots = self.app.consumer, asyncio.Semaphore(_CATCH_UP_WIDTH)

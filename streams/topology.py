@@ -1,5 +1,6 @@
 """Binds each agent to its topics."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ from .topics import Topics
 
 _REPLY_MARGIN_SECONDS = 0.05
 _LIVE_QUERY_SECONDS = 5
+_HARDENING_PAUSE_SECONDS = 0.5
 _URGENT_WIDTH = 16
 _CATCH_UP_SECONDS = 5
 
@@ -119,14 +121,15 @@ class Topology:
     def reinforce(self, role: Role, partitions: int) -> None:
         async def ask(commands: Sequence[Reinforce]) -> None:
             await patiently(self.outbox.command, commands)
+            await asyncio.sleep(_HARDENING_PAUSE_SECONDS)  # a busy user's next hits then share one write
 
         table = HitTable(role.app, partitions, self.profile.hit_window_seconds)
-        submit = role.lanes(ask, _URGENT_WIDTH)
+        submit = role.lanes(ask, width=1, batch=10_000)
 
         @role.agent(self.topics["hits"])
         def hits(delivery: Delivery) -> None:
             if command := count(table, decode(Hit, delivery.value), delivery.origin.offset):
-                submit(command.user_id, command, delivery)
+                submit("", command, delivery)
             else:
                 role.finish(delivery)
 
