@@ -14,7 +14,18 @@ from ebbing import Embedded, Settings
 from ebbing.models import MiniLM
 from ebbing.profile_files import load_profile
 from ebbing.schemas import Misconfigured
-from ebbing.stores import FILE_NAME, Database, Meta, Repository, Row, SQLiteStore, claim, meta_row, write_meta
+from ebbing.stores import (
+    FILE_NAME,
+    Database,
+    Ledger,
+    Meta,
+    Repository,
+    Row,
+    SQLiteStore,
+    claim,
+    meta_row,
+    write_meta,
+)
 
 DUMP = (Path(__file__).parents[1] / "fixtures" / "format-1.sql").read_text(encoding="utf-8")
 STATUSES = {
@@ -81,7 +92,10 @@ async def test_every_row_of_format_1_is_read_whole(store, clock):
     assert {m.fact: m.status for m in (await repository.memories("ann")).memories.values()} == STATUSES
     assert (await repository.screening("bob", []))[0]
     active = next(row for row in rows if row.kind == "active")
-    assert active.key in (await repository.neighbours("ann", active.vector[None], [], False)).memories
+    assert (
+        active.key
+        in (await repository.neighbours(Ledger(user_id="ann"), active.vector[None], [], False)).memories
+    )
 
 
 async def test_a_format_1_folder_goes_on_where_it_stopped(format_1, clock):
