@@ -33,7 +33,11 @@ def _story(user_id: str, now: datetime) -> list[Turn]:
 async def _running(settings: Settings) -> AsyncIterator[Client]:
     """On topics or in a folder of its own, so that it leaves a real deployment alone."""
     async with AsyncExitStack() as stack:
-        own: dict[str, object] = {"url": None, "sweep_seconds": 0.5, "data": Path(stack.enter_context(TemporaryDirectory()))}
+        own: dict[str, object] = {
+            "url": None,
+            "sweep_seconds": 0.5,
+            "data": Path(stack.enter_context(TemporaryDirectory())),
+        }
         if settings.kafka:
             own |= {"topic_prefix": "ebbing-demo.", "turn_topics": (), "partitions": 1, "reply_partitions": 1}
         settings = settings.model_copy(update=own)

@@ -7,7 +7,16 @@ from typing import Any, TypeVar
 import openai
 from prometheus_client import Counter
 
-from ebbing.schemas import EbbingError, Invalid, Misconfigured, Record, TurnFailed, Unavailable, decode, digest
+from ebbing.schemas import (
+    EbbingError,
+    Invalid,
+    Misconfigured,
+    Record,
+    TurnFailed,
+    Unavailable,
+    decode,
+    digest,
+)
 
 from .suspects import Suspects
 

@@ -23,5 +23,5 @@ from .supervisor import Supervisor as Supervisor
 from .supervisor import Wedged as Wedged
 from .topics import ORIGIN_HEADER as ORIGIN_HEADER
 from .topics import Topics as Topics
-from .topology import Topology as Topology
 from .topics import partition_of as partition_of
+from .topology import Topology as Topology

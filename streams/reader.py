@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from ebbing.schemas import Offsets, Unavailable, Origin
+from ebbing.schemas import Offsets, Origin, Unavailable
 
 from .connection import Connection, reaching_kafka, started
 from .topics import partition_of
