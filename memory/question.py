@@ -7,7 +7,8 @@ from typing import NamedTuple
 from dateutil.relativedelta import relativedelta
 
 from .dates import event_date
-from .terms import terms
+from .standing import people
+from .terms import content_words, terms
 
 _ENDS_CHARS = 2_000
 _DATED_CHARS = 300
@@ -16,6 +17,13 @@ _ABOUT_THE_PAST = re.compile(
 )
 _STILL_OPEN = re.compile(r"\b(?:last|latest|recent(?:ly)?|now|current(?:ly)?)\b")
 _ABOUT_THE_USER = re.compile(r"\babout (?:me|myself|(?:the|this) user)\b")
+_ABOUT_ONESELF = re.compile(r"\b(?:i|me|my|mine|user)\b")
+_ABOUT_ANYONE = re.compile(
+    r"\b(?:family|relatives?|siblings?|parents?|kids?|child(?:ren)?|pets?|friends?|people|(?:any|some)(?:one|body)"
+    r"|he|she|they|him|her|his|their)\b"
+)
+_SIMPLE_PRESENT = re.compile(r"\b(?:do i|am i(?! \w+ing)|(?:is|are|\w+['’]s) my)\b")
+_ABOUT_OCCASIONS = re.compile(r"\b(?:when|need|have to|to.?do|plans|schedule|errands?|tasks?|last|next)\b")
 _ASKING = frozenset(terms("know known remember recall tell told learned learnt everything far"))
 
 
@@ -26,6 +34,10 @@ class Question(NamedTuple):
     wants_the_latest: bool
     wants_everything: bool
     """It asks what is known of the user, and names no matter."""
+    people: set[str] | None
+    """If it is about the asker, the others whom it names ("my sister"). None if anyone may be meant."""
+    wants_what_holds: bool
+    """It asks what is so ("what do I drive?"), and not what happened or is to be done."""
 
 
 def _period(text: str, moment: datetime) -> tuple[date, date] | None:
@@ -54,4 +66,10 @@ def read_question(text: str, moment: datetime) -> Question:
     has_ended = period and period[1] <= moment.date()
     asked = set(terms(text))
     everything = asked <= _ASKING and _ABOUT_THE_USER.search(text) is not None
-    return Question(sorted(asked), period, not (looks_back or has_ended), everything)
+    own = _ABOUT_ONESELF.search(text) is not None
+    named = people(content_words(text)) if own and not _ABOUT_ANYONE.search(text) else None
+    latest = not (looks_back or has_ended)
+    holds = (
+        own and latest and not period and _SIMPLE_PRESENT.search(text) and not _ABOUT_OCCASIONS.search(text)
+    )
+    return Question(sorted(asked), period, latest, everything, named, bool(holds))

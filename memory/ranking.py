@@ -10,10 +10,13 @@ from .filters import filter_tests
 from .freshness import CONTENDERS, overtakings
 from .question import Question, read_question
 from .relevance import Match, match
+from .standing import is_passing, whose
 from .working_set import Floats, Mask, Vectors, WorkingSet
 
 _DAY = 86_400
 _RETENTION_FLOOR = 0.85
+_SOMEONE_ELSES = 0.3
+_PASSING = 0.7
 
 
 def embedded_text(fact: Fact) -> str:
@@ -23,6 +26,12 @@ def embedded_text(fact: Fact) -> str:
 def _last_stated(memory: Memory, moment: datetime) -> float:
     statements = (entry.at for entry in memory.history if entry.kind == "stated" and entry.at <= moment)
     return max((memory.created_at, *statements)).timestamp()
+
+
+def _aptness(memory: Memory, question: Question) -> float:
+    if question.people is not None and (person := whose(memory)) and person not in question.people:
+        return _SOMEONE_ELSES
+    return _PASSING if question.wants_what_holds and is_passing(memory) else 1
 
 
 class Ranking:
@@ -45,6 +54,7 @@ class Ranking:
         idle_days = self._days_since(self._stated if query.at else self._columns.accessed)
         self._retention = np.exp(-self._columns.decay_lambda * idle_days)
         self.overtakers: set[int] = set()
+        self._contenders: list[int] = []
         question = read_question(query.q, query.at or now)
         if vector is None or question.wants_everything:
             nothing = np.zeros(len(memories))
@@ -58,8 +68,8 @@ class Ranking:
             self._match = self._match._replace(relevance=self._match.similarity)
         self._score = self._scored(policy)
         self.candidates = self._filtered(self.valid & self._match.relevant)
-        if policy == "balanced" and question.wants_the_latest:
-            self._let_the_fresher_lead(question)
+        if policy == "balanced":
+            self._reorder_the_best(question)
 
     def _valid(self) -> Mask:
         begun = self._columns.created <= self._moment if self._query.at else self._columns.active > 0
@@ -90,9 +100,18 @@ class Ranking:
             mask[[row for row in np.flatnonzero(mask).tolist() if not test(memories[row])]] = False
         return mask
 
-    def _let_the_fresher_lead(self, question: Question) -> None:
+    def _reorder_the_best(self, question: Question) -> None:
+        """They trade scores, so none drops behind the rest."""
+        rows, memories = self.best(self.candidates, CONTENDERS), self._memories.memories
+        apt = sorted(rows, key=lambda row: -self._score.item(row) * _aptness(memories[row], question))
+        self._contenders = apt
+        if apt != rows:
+            self._score[apt] = self._score[rows]
+        if question.wants_the_latest:
+            self._let_the_fresher_lead(apt, question)
+
+    def _let_the_fresher_lead(self, best: list[int], question: Question) -> None:
         """The newer takes the older's score, and wins the tie."""
-        best = self.best(self.candidates, CONTENDERS)
         before = {row: self._score[row] for row in best}
         for newer, older in overtakings(self._memories, best, question, self._match.similarity, self._stated):
             self._score[newer] = max(self._score[newer], before[older])
@@ -100,10 +119,16 @@ class Ranking:
 
     def _order(self, row: int) -> tuple[float, float, str, str, datetime]:
         memory = self._memories.memories[row]
-        return -self._score[row], -self._stated[row], memory.fact, memory.speaker or "", memory.created_at
+        return (
+            -self._score.item(row),
+            -self._stated.item(row),
+            memory.fact,
+            memory.speaker or "",
+            memory.created_at,
+        )
 
     def best(self, among: Mask, count: int) -> list[int]:
-        rows = np.flatnonzero(among)
+        [rows] = among.nonzero()
         if len(rows) > count:
             scores = self._score[rows]
             rows = rows[scores >= np.partition(scores, -count)[-count]]
@@ -111,19 +136,23 @@ class Ranking:
 
     def result(self, row: int, matched: bool) -> Result:
         scores = {
-            "similarity": min(self._match.similarity[row], 1.0),
-            "keyword_score": self._match.keyword[row],
-            "relevance": min(self._match.relevance[row], 1.0),
-            "decay_score": self._retention[row],
-            "score": min(self._score[row], 1.0),
+            "similarity": min(self._match.similarity.item(row), 1.0),
+            "keyword_score": self._match.keyword.item(row),
+            "relevance": min(self._match.relevance.item(row), 1.0),
+            "decay_score": self._retention.item(row),
+            "score": min(self._score.item(row), 1.0),
             "matched": matched and self._asked,
         }
         return Result.model_validate(vars(self._memories.memories[row]) | scores)
 
+    def _top(self) -> list[int]:
+        if self._contenders and self._query.top_n <= CONTENDERS:
+            return sorted(self._contenders, key=self._order)[: self._query.top_n]
+        return self.best(self.candidates, self._query.top_n)
+
     def results(self) -> list[Result]:
-        top = self.best(self.candidates, self._query.top_n)
-        leads = self.valid & (self._columns.leads > 0)
-        if self._query.view == "search" or not leads.any():
+        top = self._top()
+        if self._query.view == "search" or not (leads := self.valid & (self._columns.leads > 0)).any():
             return [self.result(row, True) for row in top]
         leading = self.best(leads, len(leads))
         leading.sort(key=lambda row: not self._memories.memories[row].safety)

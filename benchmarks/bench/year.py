@@ -3,20 +3,22 @@
 Every 30 days each user asks about each fact in three ways, and the first result is judged by the value that it
 names: the current one, an earlier one (stale), or neither. Asking does not reinforce. The peers keep every
 sentence and reconcile nothing; they have the same embeddings, and Ebbing's classifier for importance and decay.
-The stories are ours (`year_story.py`), so the figures compare designs and do not predict real use.
+The stories are ours (`year_story.py`), so the figures compare designs and do not predict real use. They are hard on
+every design: a plain restatement ("I do judo twice a week") counts as replacing the old value though both could
+hold, and some questions share no word with any answer. The peers have no relevance floor, so they always guess.
 """
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncGenerator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, contextmanager
 from datetime import timedelta
-from multiprocessing import get_context
 from pathlib import Path
 from typing import get_args
+from unittest.mock import patch
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ebbing import Embedded, load_profile
 from ebbing.models import LocalExtractor, MiniLM
@@ -28,6 +30,7 @@ from .setups import embedded_settings
 from .year_story import DAYS, WORDINGS, Probe, Story, story
 
 _ASKING_DAYS = range(DAYS - 1, 30, -30)
+_USERS = 8
 
 
 class Tally:
@@ -183,21 +186,25 @@ def _tables(tallies: Tallies, users: int) -> list[Table]:
     ]
 
 
-def _tallied(stories: list[Story], folder: Path, forgetting: bool | None) -> Tallies:
-    """Ebbing with forgetting on or off, or with None the peers."""
-    tallies: Tallies = defaultdict(Tally)
-    if forgetting is None:
-        asyncio.run(_keep_everything(stories, tallies))
-    else:
-        asyncio.run(_ebbing(stories, tallies, folder, forgetting=forgetting))
-    return tallies
+@contextmanager
+def _embedding_each_text_once() -> Iterator[None]:
+    """Nothing here is timed, and a vector depends on its text alone, so all the stores share them."""
+    embed, known = MiniLM.embed_now, dict[str, NDArray[np.float32]]()
+
+    def remembering(model: MiniLM, texts: Sequence[str]) -> NDArray[np.float32]:
+        new = list(set(texts).difference(known))
+        known.update(zip(new, embed(model, new), strict=True))
+        return np.array([known[text] for text in texts]) if texts else embed(model, texts)
+
+    with patch.object(MiniLM, "embed_now", remembering):
+        yield
 
 
 def run(options: Options) -> list[Table]:
-    stories = [story(seed) for seed in range(1 if options.quick else 6)]
+    stories = [story(seed) for seed in range(1 if options.quick else _USERS)]
     tallies: Tallies = defaultdict(Tally)
-    # Nothing here is timed, so the stores may share the machine.
-    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
-        for job in [pool.submit(_tallied, stories, options.scratch(), mode) for mode in (True, False, None)]:
-            tallies |= job.result()
+    with _embedding_each_text_once():
+        for forgetting in (True, False):
+            asyncio.run(_ebbing(stories, tallies, options.scratch(), forgetting=forgetting))
+        asyncio.run(_keep_everything(stories, tallies))
     return _tables(tallies, len(stories))

@@ -153,6 +153,48 @@ def test_an_old_answer_stays_ahead_of_a_fresh_look_alike(search, q, old, new):
     assert search(q, memory(old, 300), memory(new))[0] == old
 
 
+@pytest.mark.parametrize(
+    ("q", "answer", "aside"),
+    [
+        ("What is my favourite cheese?", "I adore gouda cheese.", "My uncle's favourite cheese is brie."),
+        ("Who is my dentist?", "I get my teeth checked by Dr Rao.", "My son's dentist is Dr Lim."),
+        ("What bike do I ride?", "I ride a Brompton.", "Our little daughter rides a red bike."),
+        ("What bike does my mum ride?", "My mother has a tandem bicycle.", "My nephew rides a BMX bike."),
+        ("What instrument do I play?", "I take oboe lessons.", "I used to play the flute."),
+        ("What camera do I have?", "I shoot with a Nikon.", "I need to return a camera strap."),
+        ("Where do I work?", "I work at a shipyard.", "I worked late."),
+    ],
+)
+def test_a_fresh_aside_does_not_lead_the_answer(search, q, answer, aside):
+    assert search(q, memory(answer, 100), memory(aside))[0] == answer
+
+
+@pytest.mark.parametrize(
+    ("q", "text"),
+    [
+        ("What does my dad grow?", "My father grows leeks."),
+        ("What do my kids like?", "My daughter likes trains."),
+        ("Where do I live?", "My wife and I live in Graz."),
+        ("What should I read?", "My friend recommended Middlemarch."),
+        ("What do I need to do?", "I need to renew the permit."),
+        ("What did I cook?", "I cooked a risotto."),
+        ("What do I ride?", "I switched to a scooter."),
+    ],
+)
+def test_what_the_question_asks_for_is_no_aside(q, text):
+    assert found(placed((memory(text), 0.5), (memory("other"), 0.45)), q)[0] == text
+
+
+def test_a_fresh_weak_match_does_not_pass_an_answer_on_another_matter(search):
+    answer, other = memory("I work as a teacher.", 100), memory("I like long walks.")
+    assert search("What is my profession?", answer, other)[0] == answer.fact
+
+
+def test_an_aside_keeps_its_place_among_the_best():
+    rest = [(memory(f"note {n}"), 0.5 - n / 100) for n in range(8)]
+    assert found(placed((memory("My aunt knits."), 0.6), *rest), "What is my hobby?")[4] == "My aunt knits."
+
+
 def test_no_number_of_fresh_near_misses_buries_the_best_match():
     fresh = [(memory(f"running {n}", n), 0.5) for n in range(20)]
     assert "running old" in found(placed((memory("running old", 300), 0.6), *fresh))
