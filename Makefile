@@ -28,7 +28,7 @@ down: ## Stop it, and keep its data
 	docker compose down
 
 test: $(INSTALLED) ## Run every test; ARGS goes to pytest
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 chaos: $(INSTALLED) ## 20,000 turns through 50 faults, then check the promises; ARGS=--help for options
 	PYTHONPATH=tools $(BIN)/python -P -m chaos $(ARGS)

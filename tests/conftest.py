@@ -1,4 +1,5 @@
 import os
+import signal
 from uuid import uuid4
 
 import pytest
@@ -7,6 +8,9 @@ import harness
 from ebbing import Embedded, Settings
 from harness.deployments import Deployment
 from harness.waiting import ManualClock
+
+# A run started in the background ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _clear_settings(patch):
