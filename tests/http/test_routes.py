@@ -92,7 +92,8 @@ async def test_an_export_imports_as_it_is_and_only_once(http):
     for count in (1, 0):
         assert ok(await http.post("/v1/users/v/import", content=exported.content)) == {"count": count}
     (before,), (after,) = ok(exported)["memories"], ok(await http.get("/v1/users/v/export"))["memories"]
-    assert after == before | {"user_id": "v", "seq": after["seq"]}
+    assert after == before | {"user_id": "v", "id": after["id"], "seq": after["seq"]}
+    assert after["id"] != before["id"]
 
 
 async def test_a_repeated_erase_under_one_id_spares_what_came_between(http):
