@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from ebbing.memory import Profile, Reconciliation, Relation, Step
 from ebbing.models import Embedder, Extractor
 from ebbing.schemas import (
+    MAX_RECORD_BYTES,
     Command,
     DeadLetter,
     EbbingError,
@@ -37,6 +38,7 @@ from .failures import isolating
 from .journal import Journal
 from .learning import Learner, Pair, Proposal, session_key, surroundings
 from .operations import Operations, receipt
+from .outcomes import ERASED, settles
 from .ports import Clock, Outbox
 from .proposals import Proposer
 from .upkeep import Upkeep
@@ -199,14 +201,17 @@ class Consolidate:
         turn, outcome = command.turn, draft.known.outcomes.get(command.key)
         draft.traceparent = turn.traceparent
         if covers(draft.ledger.erased, turn.origin) or (command.repeat and not outcome):
-            if not outcome:
-                draft.outcome(turn, "failed", "the user was erased after this turn was accepted")
+            if not (outcome and settles(outcome, turn.origin)):
+                draft.outcome(turn, "failed", ERASED)
         elif outcome and outcome.verb == "applied":
             if outcome.data.digest != turn.digest:
                 await self._set_aside(command, CONFLICT)
         elif command.failure:
             draft.outcome(turn, "failed", command.failure)
-        elif not command.repeat:
+        elif command.repeat:
+            if outcome and not settles(outcome, turn.origin):  # it shared a batch with the copy that failed
+                draft.outcome(turn, "failed", outcome.data.reason)
+        else:
             for proposal in proposals:
                 learner.learn(proposal)
             draft.outcome(turn, "applied", f"facts: {len(proposals)}")
@@ -237,6 +242,8 @@ class Consolidate:
     async def _set_aside(self, command: Learn | Perform, cause: str) -> None:
         origin = command.turn.origin if isinstance(command, Learn) else command.origin
         record = command.request.model_dump_json() if isinstance(command, Perform) else None
+        if record and len(record.encode()) > MAX_RECORD_BYTES // 3:  # escaping it again can double it
+            record = None
         letter = DeadLetter(
             cause=cause, origin=origin, at=self._clock(), user_id=command.user_id, record=record
         )

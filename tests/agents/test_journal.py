@@ -11,7 +11,21 @@ from chaos.checker import fold
 from ebbing import load_profile
 from ebbing.agents import Consolidate, WriteRules
 from ebbing.models import LocalExtractor, MiniLM
-from ebbing.schemas import AcceptedTurn, Erase, Fact, Forget, Learn, Origin, Perform, Reinforce, Sweep, Turn
+from ebbing.schemas import (
+    MAX_RECORD_BYTES,
+    AcceptedTurn,
+    Erase,
+    Fact,
+    Forget,
+    Import,
+    Learn,
+    Origin,
+    Perform,
+    Reinforce,
+    Sweep,
+    Turn,
+    encode,
+)
 from ebbing.stores import Database, Repository, SQLiteStore
 
 PROFILE = load_profile()
@@ -175,3 +189,27 @@ async def test_replaying_commands_changes_nothing(world, clock, seed):
     before = await world.stored()
     await world.writer().handle(commands)
     assert await world.stored() == before
+
+
+@pytest.mark.parametrize("cause", ["erase", "failure"])
+async def test_a_turn_that_is_sent_again_after_it_failed_gets_an_outcome_of_its_own(world, cause):
+    first, writer = world.learn(0, "User keeps bees"), world.writer()
+    later = first.turn.origin.changed(offset=1)
+    again = Learn(turn=first.turn.changed(origin=later), repeat=cause == "failure")
+    if cause == "erase":
+        await writer.handle([world.perform(0, Erase(user_id="u"), turns_end=2)])
+    else:
+        first = first.changed(failure="unreadable")
+    await writer.handle([first, again, first, again][: 4 if cause == "erase" else 2])
+    failures = [change.data.origin for change in world.outbox.changes if change.verb == "failed"]
+    assert failures == [first.turn.origin, later]
+
+
+async def test_a_request_too_large_for_a_dead_letter_is_set_aside_without_its_record(world, monkeypatch):
+    await world.writer().handle([world.learn(0, "User keeps bees")])
+    (memory,) = await world.stored()
+    request = Import(user_id="u", memories=(memory.changed(quote='"' * 3_000_000),))
+    monkeypatch.setattr(world.repository, "get", None)
+    (reply,) = await world.writer().handle([world.perform(0, request)])
+    (letter,) = world.outbox.letters
+    assert reply.error and len(encode(letter)) < MAX_RECORD_BYTES
