@@ -37,6 +37,8 @@ class Upkeep:
         for memory, reason in evictions(draft.known.memories.values(), draft.now, self._profile):
             draft.write("evicted", evicted(memory, reason, draft.now, self._profile), reason)
         for memory in due.memories.values():
+            if memory.id not in draft.known.memories:
+                continue  # it went with its successor
             if purgeable(memory, draft.now, self._profile):
                 await remove_with_versions(draft, self._repository, memory, "purged", "past restoring")
             elif draft.known.memories.get(memory.id) is memory:

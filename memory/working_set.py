@@ -5,6 +5,7 @@ import sys
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,9 @@ def _size(memory: Memory) -> int:
 @lru_cache(maxsize=64)
 def _speaker_keys(speaker: str) -> tuple[str, ...]:
     return tuple(SPEAKER + term for term in terms(speaker))
+
+
+_indexed = attrgetter("fact", "speaker", "entities", "attribute")
 
 
 def _keys(memory: Memory, its_links: Sequence[Link]) -> set[str]:
@@ -198,7 +202,7 @@ class WorkingSet:
         """Replace a memory, keeping its vector."""
         row = self._rows[memory.id]
         old = self.memories[row]
-        if (old.fact, old.speaker, old.entities) != (memory.fact, memory.speaker, memory.entities):
+        if _indexed(old) != _indexed(memory):
             self._unindex(old, row)
             self._index(memory, row)
         if (old.created_at, _session(old)) != (memory.created_at, _session(memory)):

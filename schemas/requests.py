@@ -4,9 +4,10 @@ from datetime import date
 from typing import Annotated, Literal
 from uuid import UUID
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, ValidationError, field_validator
 
-from .base import MAX_FACT_CHARS, Id, Metadata, OptionalId, OptionalMoment
+from .base import MAX_FACT_CHARS, Id, Metadata, Moment, OptionalId, OptionalMoment, Record
+from .errors import describe
 from .memories import Memory, Tier
 from .queries import Addressed
 
@@ -82,6 +83,29 @@ class Erase(Addressed):
     op: Literal["erase"] = "erase"
 
 
+class _Limits(Record):
+    """What holds for every memory made here, and the rules rely on."""
+
+    metadata: Metadata
+    decay_lambda: float = Field(le=1e6)
+    times: list[Moment | None]
+
+
+def _check_keepable(memory: Memory) -> None:
+    """A decision that holds an overflowing date, or that cannot be read back, would block its user for good."""
+    times = [memory.created_at, memory.stated_at, memory.last_accessed_at, memory.hardened_at]
+    times += [memory.valid_to, memory.evicted_at, *memory.recalled_at, *(e.at for e in memory.history)]
+    try:
+        _Limits(metadata=memory.metadata, decay_lambda=memory.decay_lambda, times=times)
+        Memory.model_validate_json(memory.model_dump_json())  # an instance arrives here unchecked
+    except ValidationError as error:
+        raise ValueError(describe(error)) from None
+    if (memory.status == "evicted") != bool(memory.evicted_at):
+        raise ValueError("evicted_at: must be set if the status is evicted, and only then")
+    if memory.status == "active" and memory.valid_to:
+        raise ValueError("valid_to: an active memory has none")
+
+
 class Import(Addressed):
     """Store exported memories as they are, under this user. Those whose id is taken are left alone."""
 
@@ -96,6 +120,7 @@ class Import(Addressed):
                 raise ValueError(
                     f"each needs a UUID for its id, and a fact of 1 to {MAX_FACT_CHARS} characters"
                 )
+            _check_keepable(memory)
         # The command that wraps them must still fit in a record.
         if sum(len(memory.model_dump_json().encode()) for memory in memories) > MAX_IMPORT_BYTES:
             raise ValueError(f"larger than {MAX_IMPORT_BYTES} bytes in all: send fewer at a time")

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from ebbing.memory import Profile, due_at, evictable, last_session, over_cap
 from ebbing.models import Vectors
-from ebbing.schemas import Change, Memory, Offsets, Record, covers
+from ebbing.schemas import Change, Memory, Offsets, Record, covers, digest
 
 from .records import Decision, Ledger, Note
 from .rows import Kind, Row, Store
@@ -70,10 +70,15 @@ def _fence(user_id: str, number: int, now: datetime) -> Row:
     return _decision_row(Decision(ledger=Ledger(user_id=user_id, number=number)), "spent", now + _FENCE_LASTS)
 
 
+def _session_tag(session_id: str) -> str:
+    """SQLite's JSON functions cut text short at a NUL."""
+    return f"session-hash:{digest(session_id)}" if "\0" in session_id else f"session:{session_id}"
+
+
 def _tags(memory: Memory) -> tuple[str, ...]:
     tags = [f"attribute:{memory.attribute}"] if memory.attribute else []
-    if memory.tier == "session" and evictable(memory):
-        tags.append(f"session:{last_session(memory)}")
+    if memory.tier == "session" and evictable(memory) and (session_id := last_session(memory)):
+        tags.append(_session_tag(session_id))
     return tuple(tags)
 
 
@@ -112,7 +117,7 @@ class Repository:
 
     async def of_session(self, user_id: str, session_id: str) -> Found:
         """The memories that end with a session."""
-        return Found.of(await self._store.tagged(user_id, [f"session:{session_id}"]))
+        return Found.of(await self._store.tagged(user_id, [_session_tag(session_id)]))
 
     async def due(self, user_id: str, now: datetime) -> Found:
         return Found.of(await self._store.due(user_id, now.timestamp(), _SWEEP_ROWS))

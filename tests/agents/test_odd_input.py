@@ -1,0 +1,76 @@
+"""Odd but innocent input is refused or harmless: it never stops a user, a waiter or the runtime."""
+
+import asyncio
+import json
+import math
+from datetime import UTC, datetime
+from uuid import uuid4
+
+import pytest
+
+from ebbing.schemas import Invalid, TurnFailed
+
+
+@pytest.fixture
+async def bees(embedded):
+    await embedded.remember("u", "User keeps bees", tier="long")
+    return (await embedded.export("u"))[0]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"status": "evicted", "evicted_at": datetime.max.replace(tzinfo=UTC)},
+        {"last_accessed_at": datetime.max.replace(tzinfo=UTC)},
+        {"recalled_at": (datetime.max.replace(tzinfo=UTC),)},
+        {"decay_lambda": math.inf},
+        {"decay_lambda": 1.7e308},
+        {"importance": 5},
+        {"metadata": {"deep": json.loads("[" * 190 + "]" * 190)}},
+        {"metadata": {"score": math.nan}},
+        {"evicted_at": datetime(2020, 1, 1, tzinfo=UTC)},
+        {"valid_to": datetime(2020, 1, 1, tzinfo=UTC), "pinned": True},
+        {"status": "evicted"},
+    ],
+    ids=lambda fields: "+".join(fields),
+)
+async def test_a_memory_that_could_not_be_kept_is_not_imported(embedded, bees, fields):
+    with pytest.raises(Invalid, match="memories"):
+        await asyncio.wait_for(embedded.import_memories("copy", [bees.changed(**fields)]), 20)
+    assert (await embedded.erase("copy")).count == 0
+
+
+async def test_an_imported_memory_is_purged_though_its_successor_goes_in_the_same_sweep(
+    embedded, clock, bees
+):
+    gone = {"status": "evicted", "evicted_at": clock(), "valid_to": clock()}
+    older = bees.changed(id=str(uuid4()), **gone)
+    await embedded.import_memories("copy", [bees.changed(supersedes=(older.id,), **gone), older])
+    clock.advance(days=31)
+    await embedded.sweep()
+    assert await embedded.export("copy") == []
+
+
+async def test_a_cached_memory_can_be_forgotten_after_a_correction_gave_it_an_attribute(embedded, bees):
+    home = bees.changed(id=str(uuid4()), fact="I moved to Graz")
+    await embedded.import_memories("u", [home])
+    await embedded.memories("u")
+    await embedded.correct("u", home.id, home.fact)
+    await embedded.forget("u", home.id)
+    assert await embedded.memories("u") == [bees]
+
+
+@pytest.mark.parametrize(("said_in", "ended"), [(None, "None"), ("a\0b", "a\0c"), ("a\0b", "a")])
+async def test_ending_a_session_leaves_one_that_only_looks_like_it(embedded, said_in, ended):
+    await embedded.remember("u", "User is tired", tier="session", session_id=said_in)
+    assert (await embedded.end_session("u", ended)).count == 0
+    if said_in:
+        assert (await embedded.end_session("u", said_in)).count == 1
+
+
+async def test_waiting_for_a_turn_ends_though_an_erase_took_its_outcome(embedded):
+    accepted = await embedded.publish("I keep bees.", user_id="u")
+    await embedded.settle()
+    await embedded.erase("u")
+    with pytest.raises(TurnFailed, match="erased"):
+        await embedded.wait(accepted, timeout=5)
