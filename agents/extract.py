@@ -6,7 +6,20 @@ from cachetools import TTLCache
 
 from ebbing.memory import Profile, vet
 from ebbing.models import Extractor, previous_turns
-from ebbing.schemas import AcceptedTurn, Change, DeadLetter, Fact, Learn, Offsets, Turn, TurnHeader, covers
+from ebbing.schemas import (
+    MAX_RECORD_BYTES,
+    AcceptedTurn,
+    Change,
+    DeadLetter,
+    Fact,
+    Learn,
+    Offsets,
+    Turn,
+    TurnFailed,
+    TurnHeader,
+    covers,
+    encode,
+)
 from ebbing.stores import Repository
 
 from . import metrics
@@ -14,6 +27,7 @@ from .failures import isolating, patiently
 from .ports import Clock, Outbox
 
 CONFLICT = "this user, session and turn_id were already used for other content"
+_MOST_COMMAND_BYTES = MAX_RECORD_BYTES - 2**16
 _RECENT_TURNS = 12
 _RECENT_CHARS = 2_000
 _RECENT_SECONDS = 3_600
@@ -118,7 +132,10 @@ class Extract:
                 metrics.REJECTED_FACTS.labels(verdict).inc()
         if not facts:
             return _bare(item.header)
-        return Learn(turn=item.header, facts=tuple(facts), source=self._extractor.name)
+        command = Learn(turn=item.header, facts=tuple(facts), source=self._extractor.name)
+        if len(encode(command)) > _MOST_COMMAND_BYTES:  # it could never be sent, and would stop its partition
+            raise TurnFailed(f"its {len(facts)} facts are too many for one turn: split it")
+        return command
 
     async def _give_up(self, item: AcceptedTurn, cause: str) -> Learn | None:
         await self._set_aside(item, cause)

@@ -74,3 +74,12 @@ async def test_waiting_for_a_turn_ends_though_an_erase_took_its_outcome(embedded
     await embedded.erase("u")
     with pytest.raises(TurnFailed, match="erased"):
         await embedded.wait(accepted, timeout=5)
+
+
+async def test_a_turn_whose_facts_would_not_fit_in_a_command_fails_alone(embedded, monkeypatch):
+    monkeypatch.setattr("ebbing.agents.extract._MOST_COMMAND_BYTES", 1_500)
+    many = " ".join(f"I own a red loom from {year}." for year in range(1900, 1920))
+    with pytest.raises(TurnFailed, match="split"):
+        await embedded.add([many, "I keep bees."], user_id="u", wait=True)
+    assert [memory.fact for memory in await embedded.memories("u")] == ["I keep bees."]
+    assert len(await embedded.dead_letters()) == 1
