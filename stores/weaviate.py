@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -28,6 +29,7 @@ logging.getLogger("weaviate-client").disabled = True
 _PAGE = 2_500
 _BATCH = 500
 _TIMEOUT_SECONDS = 20
+_QUICKER_THAN_A_RESTART_SECONDS = 0.9
 _RETURNED = ["user_id", "key", "kind", "body", "position"]
 _SWEPT: tuple[Kind, ...] = ("active", "closed", "outcome", "note", "ledger")
 
@@ -251,11 +253,28 @@ class WeaviateStore:
     async def put(self, *stages: Sequence[Row]) -> None:
         # A batch's vectors are acknowledged before they are flushed. Sending one again flushes them.
         unflushed: list[Row] = []
+        started = time.monotonic()
         for part in (part for rows in stages for part in chunks(rows, _BATCH)):
             await self._insert([*unflushed, *part])
             unflushed = [row for row in part if row.vector is not None][:1]
         if unflushed:
             await self._insert(unflushed)
+        # The client retries in silence, so a slow write may have spanned a crash that lost its vectors.
+        if time.monotonic() - started > _QUICKER_THAN_A_RESTART_SECONDS:
+            await self._check_indexed([row for rows in stages for row in rows])
+
+    async def _check_indexed(self, rows: Sequence[Row]) -> None:
+        vectors = {_uuid(row.user_id, row.key): row.vector for row in rows if row.vector is not None}
+        for ids in chunks(list(vectors), _BATCH):
+            async with self._reaching():
+                found = await self._rows.query.near_vector(
+                    vectors[ids[0]].tolist(),
+                    filters=Filter.by_id().contains_any(ids),
+                    limit=len(ids),
+                    return_properties=[],
+                )
+            if len(found.objects) < len(ids):
+                raise Unavailable("Weaviate lost the vectors of a write")
 
     async def _insert(self, rows: Sequence[Row]) -> None:
         objects = [

@@ -1,13 +1,16 @@
 """One contract for both stores."""
 
+import asyncio
 from contextlib import closing
+from itertools import count
 from uuid import uuid4
 
 import numpy as np
 import pytest
 
-from ebbing.schemas import Unavailable
+from ebbing.agents import patiently
 from ebbing.stores import Database, Row, SQLiteStore, WeaviateStore
+from harness.waiting import eventually
 
 
 def weaviate_on(server, collection):
@@ -26,8 +29,8 @@ async def store(request, tmp_path):
         await weaviate.close()
 
 
-def unit_vectors(count, seed=0):
-    vectors = np.random.default_rng(seed).normal(size=(count, 16)).astype(np.float32)
+def unit_vectors(rows, seed=0):
+    vectors = np.random.default_rng(seed).normal(size=(rows, 16)).astype(np.float32)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
@@ -98,18 +101,38 @@ async def test_what_is_due_is_found_and_spent_rows_are_pruned(store):
     assert await store.due_users(20, 9) == []
 
 
-async def test_acknowledged_vectors_survive_a_killed_weaviate(launcher, tmp_path):
-    vectors = unit_vectors(50)
+async def test_every_acknowledged_vector_survives_weaviate_being_killed_in_mid_write(launcher, tmp_path):
+    acknowledged, vectors, running = [], unit_vectors(2), True
+
+    async def write(numbers):
+        """As the journal does: after a failure, delete and write again."""
+        while running:
+            rows = [Row("ann", str(next(numbers)), "active", "", vector=vector) for vector in vectors]
+            attempts = count()
+
+            async def attempt(rows=rows, attempts=attempts):
+                if next(attempts):
+                    await store.delete("ann", keys(rows))
+                await store.put(rows, [Row("ann", f"outcome {rows[0].key}", "outcome", "")])
+
+            await patiently(attempt)
+            acknowledged.extend(keys(rows))
+            await asyncio.sleep(0.01)
+
+    async def progress():
+        before = len(acknowledged)
+        await eventually(lambda: asyncio.sleep(0, len(acknowledged) > before + 100), seconds=60)
+
     with launcher.WeaviateServer(tmp_path) as server:
-        store = weaviate_on(server, "Kill")
+        store, numbers = weaviate_on(server, "Kill"), count()
         await store.open()
-        memories = [Row("ann", str(n), "active", "", n, vector=vector) for n, vector in enumerate(vectors)]
-        await store.put(memories, [Row("ann", "outcome", "outcome", "")])
-        server.kill()
-        with pytest.raises(Unavailable):
-            await store.create(Row("ann", "k", "ledger", ""))
-        await store.close()
-        server.start()
-        await store.open()
-        assert len(await store.nearest("ann", "active", vectors[:1], 100, -1)) == 50
+        writers = asyncio.gather(*(write(numbers) for _ in range(12)))
+        for _ in range(3):
+            await progress()
+            server.kill()
+            await asyncio.to_thread(server.start)
+        await progress()
+        running = False
+        await writers
+        assert keys(await store.nearest("ann", "active", vectors[:1], 10_000, -1)) == sorted(acknowledged)
         await store.close()
