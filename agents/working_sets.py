@@ -118,6 +118,8 @@ class WorkingSets:
         if self._entries.get(user_id) is entry:
             size = entry.memories.nbytes + _ENTRY_BYTES
             self._bytes, entry.size = self._bytes + size - entry.size, size
+            if size > self._max_bytes:  # it will never fit, and must not push everyone else out
+                self._drop(user_id)
         while self._bytes > self._max_bytes:
             self._drop(next(iter(self._entries)))
         metrics.CACHE_BYTES.set(self._bytes)

@@ -11,6 +11,7 @@ from ebbing.schemas import (
     AcceptedTurn,
     Change,
     DeadLetter,
+    EbbingError,
     HitCount,
     Origin,
     Perform,
@@ -18,7 +19,6 @@ from ebbing.schemas import (
     Reply,
     Request,
     Turn,
-    Unavailable,
     decode,
     needs_model,
 )
@@ -133,7 +133,7 @@ class Embedded(Client):
 
     def _ensure_running(self) -> None:
         if fault := self._work.fault or self._schedule.fault:
-            raise Unavailable(f"Ebbing has stopped and must be restarted: {explained(fault)}")
+            raise EbbingError(f"Ebbing has stopped and must be restarted: {explained(fault)}")
 
     async def _publish(self, turns: Sequence[Turn]) -> list[Origin]:
         self._ensure_running()
@@ -149,7 +149,9 @@ class Embedded(Client):
         answer = self._answers[offset] = asyncio.Future[Reply]()
         try:
             self._feed(queue)
-            return (await answer).changed(request_id=request.request_id)
+            while not (await asyncio.wait([answer], timeout=1))[0]:
+                self._ensure_running()
+            return answer.result().changed(request_id=request.request_id)
         finally:
             del self._answers[offset]
 
