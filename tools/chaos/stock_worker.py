@@ -1,7 +1,18 @@
-"""`ebbing worker` with the commit fix taken out, to show that the checker notices: Faust's own acks decide."""
+"""`ebbing worker` with the commit fix taken out, to show that the checker notices.
+
+As in stock Faust, a record may be committed once an agent has taken it, whether or not its work is done.
+"""
 
 from ebbing.cli import main
-from ebbing.streams.driver import Consumer
+from ebbing.streams.role import Role
 
-del Consumer._filter_tps_with_pending_acks, Consumer._filter_committable_offsets, Consumer._add_gap
+take = Role._take
+
+
+def take_and_ack(role, start, delivery):
+    take(role, start, delivery)
+    role.app.consumer.finish(delivery.message)
+
+
+Role._take = take_and_ack
 main()
