@@ -26,7 +26,8 @@ def expected_files() -> set[str]:
     places = {folder: package.replace(".", "/") for package, folder in mounts.items()}
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *places]
     paths = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
-    sources = [path.split("/", 1) for path in paths if (ROOT / path).is_file()]
+    files = [path for path in paths if (ROOT / path).is_file()]
+    sources = [(f, path.removeprefix(f"{f}/")) for f in places for path in files if path.startswith(f"{f}/")]
     stubs = {f"{place}.pyi" for place in places.values()}
     return {f"{places[folder]}/{rest}" for folder, rest in sources} - stubs
 
