@@ -13,12 +13,11 @@ from time import sleep
 from typing import Any
 
 import numpy as np
-from aiokafka.admin import AIOKafkaAdminClient
 
 from ebbing import Client, connect, load_profile
 from ebbing.schemas import Change, Hit, Memory, Turn, encode
 from ebbing.stores import Database, Repository, SQLiteStore, Store
-from ebbing.streams import Outgoing, Reader, Sender, changes_in
+from ebbing.streams import Outgoing, Reader, Sender, changes_in, committed_offsets
 from ebbing.wiring import weaviate_store
 from ebbing.worker import ROLES
 from harness import Cluster, KafkaServer, WeaviateServer
@@ -151,18 +150,12 @@ class ClusterTarget:
             "reinforce": ["hits"],
             "consolidate": ["commands", "commands.urgent"],
         }
-        admin = AIOKafkaAdminClient(**connection.options())
-        await admin.start()
-        try:
-            async with Reader(connection) as reader:
-                for role, names in sources.items():
-                    commits = await admin.list_consumer_group_offsets(topics[role])
-                    done = {f"{tp.topic}:{tp.partition}": commit.offset for tp, commit in commits.items()}
-                    ends = await reader.end_offsets(*(topics[name] for name in names))
-                    if any(done.get(log, 0) < end for log, end in ends.items()):
-                        return False
-        finally:
-            await admin.close()
+        async with Reader(connection) as reader:
+            for role, names in sources.items():
+                done = await committed_offsets(connection, topics[role])
+                ends = await reader.end_offsets(*(topics[name] for name in names))
+                if any(done.get(log, 0) < end for log, end in ends.items()):
+                    return False
         return True
 
     async def hits_sent(self) -> dict[str, int]:
