@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import os
+import signal
+import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -25,11 +27,14 @@ from ebbing.streams import (
     create_topics,
 )
 
+from .health import Health
 from .settings import Settings
 from .signals import stop_on_signal
+from .subworker import Subworker, reporting
 from .wiring import Wiring, weaviate_store
 
 ROLES = ("extract", "consolidate", "recall", "reinforce", "evict")
+_WRITERS = {"extract", "consolidate"}
 log = logging.getLogger("ebbing")
 
 
@@ -37,15 +42,15 @@ class Worker:
     def __init__(self, settings: Settings, roles: Sequence[str], stack: AsyncExitStack) -> None:
         self._settings, self._names, self._stack = settings, list(dict.fromkeys(roles)), stack
         self._connection, self._topics = settings.connection, settings.topics
-        self._wiring = Wiring(settings, stack, wall_clock)
+        self._wiring = Wiring(settings, stack, wall_clock, for_queries="recall" in roles)
         self._background = Tasks()
         self._observers: list[Callable[[Change], None]] = []
 
-    async def prepare(self) -> Supervisor:
+    async def prepare(self, *subworkers: Subworker) -> Supervisor:
         settings, stack, connection = self._settings, self._stack, self._connection
         store = weaviate_store(settings)
         stack.push_async_callback(store.close)
-        await self._wiring.check_models(extractor=bool({"extract", "consolidate"} & set(self._names)))
+        await self._wiring.check_models(extractor=bool(_WRITERS & set(self._names)))
         await once_reachable(create_topics, connection, self._topics, settings.replication)
         await once_reachable(check_topics, connection, self._topics)
         await once_reachable(store.open)
@@ -62,7 +67,7 @@ class Worker:
             await self._bind(role, topology, repository)
         if self._observers:
             await self._follow_changes()
-        faults = (self._background, durable, prompt)
+        faults = (self._background, durable, prompt, *subworkers)
         return Supervisor(roles, lambda: next(filter(None, (part.fault for part in faults)), None))
 
     async def _claim(self, store: Store, offsets: Reader) -> Repository:
@@ -115,29 +120,59 @@ async def _supervise(supervisor: Supervisor, stop: asyncio.Event, ready: asyncio
 
 
 @asynccontextmanager
-async def running_worker(settings: Settings, roles: Sequence[str] = ROLES) -> AsyncIterator[None]:
+async def running_worker(
+    settings: Settings, roles: Sequence[str] = ROLES, subworker: Subworker | None = None
+) -> AsyncIterator[Callable[[], Health]]:
     """Enters once every role is consuming, and drains on exit. A wedged worker ends the process."""
     async with AsyncExitStack() as stack:
-        supervisor = await Worker(settings, roles, stack).prepare()
+        supervisor = await Worker(settings, roles, stack).prepare(*filter(None, [subworker]))
+        stop, ready = asyncio.Event(), asyncio.Event()
+
+        def own_health() -> Health:
+            supervisor.measure_lag()
+            return Health.here(supervisor.ready)
+
+        async def health() -> Health:
+            return own_health() + await subworker.health() if subworker else own_health()
+
         if settings.metrics_port:
             from .http import serving_probes
 
             await stack.enter_async_context(
-                serving_probes(settings.metrics_host, settings.metrics_port, supervisor)
+                serving_probes(settings.metrics_host, settings.metrics_port, health)
             )
-        stop, ready = asyncio.Event(), asyncio.Event()
+        if subworker:  # only now, so that a bad setting is reported once and a model is fetched once
+            await stack.enter_async_context(subworker.running())
         supervising = asyncio.create_task(_supervise(supervisor, stop, ready))
         try:
             await ready.wait()
-            yield
+            if subworker:
+                await subworker.ready.wait()
+            yield own_health
         finally:
             stop.set()
+            if subworker:
+                subworker.stop()
             await supervising
 
 
-async def run_worker(settings: Settings, roles: Sequence[str] = ROLES) -> None:
-    """Run until SIGTERM or SIGINT."""
-    async with running_worker(settings, roles):
+def apart(roles: Sequence[str]) -> list[str]:
+    """The roles for a second process. On the event loop of a backlog, a query would wait behind every batch."""
+    return ["recall"] if "recall" in roles and _WRITERS & set(roles) else []
+
+
+async def run_worker(settings: Settings, roles: Sequence[str], subworker: Subworker | None) -> None:
+    """Run until SIGTERM or SIGINT. `subworker` has the roles that are `apart`."""
+    async with running_worker(settings, [role for role in roles if role not in apart(roles)], subworker):
         stop = stop_on_signal()
         log.info("ready: %s", ", ".join(roles))
+        await stop.wait()
+
+
+async def run_subworker(settings: Settings, roles: Sequence[str], link: socket.socket) -> None:
+    """Run until SIGTERM, or until the worker is gone."""
+    unwatched = settings.model_copy(update={"metrics_port": None})
+    async with reporting(link) as announce, running_worker(unwatched, roles) as health:
+        stop = stop_on_signal([signal.SIGTERM])
+        announce(health)
         await stop.wait()

@@ -1,11 +1,18 @@
 """`ebbing serve` and `ebbing worker`."""
 
+import sys
 from enum import StrEnum
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .common import Data, run
+
+if TYPE_CHECKING:
+    from socket import socket
+
+    from ..settings import Settings
 
 
 class Role(StrEnum):
@@ -41,14 +48,33 @@ def worker(
     role: Annotated[list[Role] | None, typer.Option(help="Run only this role; may be repeated.")] = None,
 ) -> None:
     """Run the agents on Kafka and Weaviate."""
+    from ebbing.stores import WeaviateStore  # noqa: F401 - imported once, for both processes
+
+    from ..subworker import Subworker
+    from ..worker import apart, run_worker
+
+    roles = [name.value for name in role or Role]
+    subworker = Subworker(others, partial(_subworker, others)) if (others := apart(roles)) else None
 
     async def work() -> None:
-        from ..logging_setup import configure_logging
-        from ..settings import Settings
-        from ..worker import run_worker
-
-        settings = Settings.load()
-        configure_logging(settings.log_format)
-        await run_worker(settings, [name.value for name in role or Role])
+        await run_worker(_worker_settings(), roles, subworker)
 
     run(work())
+
+
+def _subworker(roles: list[str], link: "socket") -> None:
+    from ..worker import run_subworker
+
+    try:
+        run(run_subworker(_worker_settings(), roles, link))
+    except typer.Exit as failure:
+        sys.exit(failure.exit_code)
+
+
+def _worker_settings() -> "Settings":
+    from ..logging_setup import configure_logging
+    from ..settings import Settings
+
+    settings = Settings.load()
+    configure_logging(settings.log_format)
+    return settings

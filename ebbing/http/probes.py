@@ -4,7 +4,6 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Response
@@ -13,8 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ebbing.schemas import Misconfigured, Record
 
-if TYPE_CHECKING:
-    from ebbing.streams import Supervisor
+from ..health import Health
 
 
 class Readiness(Record):
@@ -22,8 +20,12 @@ class Readiness(Record):
     parts: dict[str, bool]
 
 
+async def _own_metrics() -> str:
+    return generate_latest().decode()
+
+
 def probe_routes(
-    readiness: Callable[[], Awaitable[dict[str, bool]]], measure: Callable[[], None] = lambda: None
+    readiness: Callable[[], Awaitable[dict[str, bool]]], measure: Callable[[], Awaitable[str]] = _own_metrics
 ) -> APIRouter:
     router = APIRouter(tags=["Probes"])
 
@@ -43,8 +45,7 @@ def probe_routes(
     @router.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """This process's Prometheus metrics."""
-        measure()
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        return Response(await measure(), media_type=CONTENT_TYPE_LATEST)
 
     return router
 
@@ -85,11 +86,16 @@ async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def serving_probes(host: str, port: int, supervisor: "Supervisor") -> AsyncIterator[None]:
+async def serving_probes(
+    host: str, port: int, health: Callable[[], Awaitable[Health]]
+) -> AsyncIterator[None]:
     async def readiness() -> dict[str, bool]:
-        return supervisor.ready
+        return (await health()).parts
+
+    async def measure() -> str:
+        return (await health()).metrics
 
     app = FastAPI(openapi_url=None)
-    app.include_router(probe_routes(readiness, supervisor.measure_lag))
+    app.include_router(probe_routes(readiness, measure))
     async with serving(app, listen(host, port)):
         yield

@@ -1,7 +1,6 @@
 """Ebbing's own processes, as an operator would run them."""
 
 import os
-import signal
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
+import psutil
 import pytest
 
 from ebbing import Client, Settings, connect
@@ -45,14 +45,23 @@ class Process(Server):
     def url(self) -> str:
         return f"http://{HOST}:{self.arguments[self.arguments.index('--port') + 1]}"
 
+    @property
+    def family(self) -> list[psutil.Process]:
+        """Itself, then its recall process if it has one."""
+        assert self.process
+        itself = psutil.Process(self.process.pid)
+        return [itself, *itself.children()]
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        assert self.process
-        self.process.send_signal(signal.SIGSTOP)
+        family = self.family
+        for process in family:
+            process.suspend()
         try:
             yield
         finally:
-            self.process.send_signal(signal.SIGCONT)
+            for process in family:
+                process.resume()
 
 
 class Deployment:

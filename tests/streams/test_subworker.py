@@ -1,0 +1,66 @@
+"""A worker that writes answers queries from a second process, and the two live and die together."""
+
+import os
+import signal
+
+import psutil
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from ebbing.health import Health
+from harness.deployments import Deployment
+from harness.waiting import eventually
+
+
+@pytest.fixture
+def worker(cluster, tmp_path):
+    with Deployment(tmp_path, cluster.env, partitions=1) as deployment:
+        yield deployment.worker("extract", "recall")
+
+
+async def ended(process):
+    async def gone():
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return await eventually(gone)
+
+
+async def test_ctrl_c_on_a_cluster_worker_drains_both_processes_quietly(worker):
+    _, recall = worker.family
+    os.killpg(worker.process.pid, signal.SIGINT)
+    assert worker.process.wait(25) == 0 and await ended(recall)
+    assert len(worker.output.read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize("victim", [0, 1], ids=["worker", "recall"])
+async def test_killing_either_process_of_a_cluster_worker_ends_the_other(worker, victim):
+    family = worker.family
+    family[victim].kill()
+    assert await ended(family[1 - victim])
+    if victim:
+        assert worker.process.wait() == 1 and "recall has ended" in worker.output.read_text()
+
+
+def test_amounts_add_up_over_processes_and_moments_do_not():
+    def report(part, waits, start):
+        metrics = f"""# TYPE retries_total counter
+retries_total {waits}
+# TYPE process_start_time_seconds gauge
+process_start_time_seconds {start}
+# TYPE lag gauge
+lag{{topic="{part}"}} 4
+"""
+        return Health(parts={part: True}, metrics=metrics)
+
+    both = report("a", 2, 100) + report("b", 3, 101)
+    samples = [s for family in text_string_to_metric_families(both.metrics) for s in family.samples]
+    assert both.parts == {"a": True, "b": True}
+    assert [(s.name, *s.labels.values(), s.value) for s in samples] == [
+        ("retries_total", 5),
+        ("process_start_time_seconds", 100),
+        ("lag", "a", 4),
+        ("lag", "b", 4),
+    ]
