@@ -79,7 +79,7 @@ class Recall:
             return Reply(seq=seq)
         vector = None
         if query.view in _RANKED_VIEWS and query.q.strip():
-            (vector,) = await self._embedder.embed([query.q])
+            vector = await self._embedder.embed_query(query.q)
         memories, seq = await self.working_sets.get(query.user_id, seq)
         return self._view(memories, query, vector, self._clock()).changed(seq=seq)
 

@@ -33,8 +33,11 @@ def weaviate_store(settings: Settings, suffix: str = "") -> "stores.WeaviateStor
 class Wiring:
     """Each part is built when first needed, so a role loads only what it uses. `stack` closes them."""
 
-    def __init__(self, settings: Settings, stack: AsyncExitStack, clock: Clock) -> None:
+    def __init__(
+        self, settings: Settings, stack: AsyncExitStack, clock: Clock, *, for_queries: bool = False
+    ) -> None:
         self._settings, self._stack, self._clock = settings, stack, clock
+        self._for_queries = for_queries
         self.profile = load_profile(settings.profile)
 
     @cached_property
@@ -42,7 +45,7 @@ class Wiring:
         settings = self._settings
         embedder: Embedder
         if not settings.embedding_model:
-            embedder = models.MiniLM(settings.model_dir)
+            embedder = models.MiniLM(settings.model_dir, for_queries=self._for_queries)
         elif settings.uses_llm:
             key = reveal(settings.openai_api_key)
             embedder = models.OpenAIEmbedder(settings.embedding_model, key, settings.openai_base_url)

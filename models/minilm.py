@@ -2,15 +2,18 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cachetools import FIFOCache
 
-from ebbing.schemas import Misconfigured, Unavailable
+from ebbing.schemas import Misconfigured, Unavailable, chunks, digest
 
 from .protocols import Vectors
 
@@ -21,6 +24,9 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 DIMENSIONS = 384
 _MAX_TOKENS = 256
 _INLINE_CHARS = 300
+_TEXTS_A_JOB = 16
+_RECENT_VECTORS = 2_000
+_WEIGHTS = "onnx/model_quantized.onnx"
 
 
 def _file(name: str, folder: Path | None) -> str:
@@ -41,55 +47,88 @@ def _file(name: str, folder: Path | None) -> str:
         ) from error
 
 
+def _session(weights: str, threads: int) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # no busy waiting between texts
+    return onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+
+
 class MiniLM:
+    """Facts take a core each, for throughput. With `for_queries` a query takes two, for latency.
+
+    The products are of integers, so a vector is the same either way. All is loaded on first use.
+    """
+
     name = "all-MiniLM-L6-v2-int8"
     multilingual = False
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self._folder = folder
-        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "embed")
+    def __init__(self, folder: Path | None = None, *, for_queries: bool = True) -> None:
+        cores = os.cpu_count() or 1
+        self._folder, self._query_cores = folder, min(cores, 2) if for_queries else 1
+        self._threads = ThreadPoolExecutor(min(cores, 4), "embed")
+        self._sessions: dict[int, Any] = {}
+        self._loading = threading.Lock()
+        # The local extractor embeds a sentence to tier it, moments before it is embedded to be stored.
+        self._recent: FIFOCache[str, Vectors] = FIFOCache(_RECENT_VECTORS)
 
     @cached_property
-    def _model(self) -> tuple[Any, Any]:
-        """Loaded on first use: most commands never embed."""
-        import onnxruntime
+    def _tokenizer(self) -> Any:
         from tokenizers import Tokenizer, Truncation
 
         tokenizer = Tokenizer.from_file(_file("tokenizer.json", self._folder))
         tokenizer.padding = None
         tokenizer.truncation = Truncation(_MAX_TOKENS)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        weights = _file("onnx/model_quantized.onnx", self._folder)
-        return tokenizer.compile(), onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        return tokenizer.compile()
+
+    def _model(self, cores: int) -> Any:
+        if cores not in self._sessions:
+            with self._loading:
+                if cores not in self._sessions:
+                    self._sessions[cores] = _session(_file(_WEIGHTS, self._folder), cores)
+        return self._sessions[cores]
 
     async def check(self) -> None:
-        self.embed_now(["warm up"])
+        self.query_now("warm up")
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
+    async def embed_query(self, text: str) -> Vectors:
+        # A short one takes a few milliseconds, and must not queue behind a backlog of facts.
+        return (
+            self.query_now(text)
+            if len(text) <= _INLINE_CHARS
+            else await asyncio.to_thread(self.query_now, text)
+        )
+
     async def embed(self, texts: Sequence[str]) -> Vectors:
-        # A short query takes about a millisecond, and must not queue behind a backlog of facts.
-        if len(texts) <= 1 and sum(map(len, texts)) <= _INLINE_CHARS:
-            return self.embed_now(texts)
+        keys = [digest(text) for text in texts]
+        known = {key: self._recent[key] for key in keys if key in self._recent}
+        new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
         try:
-            work = self._threads.submit(self.embed_now, texts)
+            parts = [
+                self._threads.submit(self.embed_now, part) for part in chunks([*new.values()], _TEXTS_A_JOB)
+            ]
         except RuntimeError:  # not the texts' fault: they must wait for the next start
             raise Unavailable("the process is exiting") from None
-        return await asyncio.wrap_future(work)
+        made = dict(zip(new, chain(*await asyncio.gather(*map(asyncio.wrap_future, parts))), strict=True))
+        self._recent.update(made)
+        known |= made
+        return np.array([known[key] for key in keys], np.float32).reshape(-1, DIMENSIONS)
+
+    def query_now(self, text: str) -> Vectors:
+        return self._vector(text, self._query_cores)
 
     def embed_now(self, texts: Sequence[str]) -> Vectors:
         """One text at a time: a quantised vector would otherwise depend on its batch."""
-        vectors = np.empty((len(texts), DIMENSIONS), np.float32)
-        for row, text in enumerate(texts):
-            tokenizer, session = self._model
-            ids = np.array([tokenizer.encode(text).ids], np.int64)
-            inputs = {
-                "input_ids": ids,
-                "attention_mask": np.ones_like(ids),
-                "token_type_ids": np.zeros_like(ids),
-            }
-            pooled = session.run(None, inputs)[0][0].sum(axis=0)
-            vectors[row] = pooled / np.linalg.norm(pooled)
-        return vectors
+        return np.array([self._vector(text, 1) for text in texts], np.float32).reshape(-1, DIMENSIONS)
+
+    def _vector(self, text: str, cores: int) -> Vectors:
+        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        pooled: Vectors = self._model(cores).run(None, inputs)[0][0].sum(axis=0)
+        pooled /= np.linalg.norm(pooled)
+        return pooled

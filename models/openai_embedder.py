@@ -52,6 +52,10 @@ class OpenAIEmbedder:
         await self._probe()
         raise TurnFailed(f"the embedding endpoint rejected it ({status})")
 
+    async def embed_query(self, text: str) -> Vectors:
+        vector: Vectors = (await self.embed([text]))[0]
+        return vector
+
     async def close(self) -> None:
         await self._endpoint.close()
 

@@ -27,6 +27,9 @@ class Embedder(Protocol):
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """One unit row for each text, whatever else is in the batch."""
 
+    async def embed_query(self, text: str) -> Vectors:
+        """The same vector, for someone who is waiting."""
+
     async def close(self) -> None: ...
 
 

@@ -30,6 +30,9 @@ class Embedder:
         self._model = MiniLM()
 
     def embed(self, text: str, memory_action: str | None = None) -> list[float]:
+        """Its searches get the two cores that Ebbing's get. `ingest` has many threads, which do better on one."""
+        if memory_action == "search" and threading.current_thread() is threading.main_thread():
+            return list(self._model.query_now(text).tolist())
         return self.embed_batch([text])[0]
 
     def embed_batch(self, texts: list[str], memory_action: str | None = None) -> list[list[float]]:

@@ -10,7 +10,7 @@ hold, and some questions share no word with any answer. The peers have no releva
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -189,14 +189,14 @@ def _tables(tallies: Tallies, users: int) -> list[Table]:
 @contextmanager
 def _embedding_each_text_once() -> Iterator[None]:
     """Nothing here is timed, and a vector depends on its text alone, so all the stores share them."""
-    embed, known = MiniLM.embed_now, dict[str, NDArray[np.float32]]()
+    embed, known = MiniLM._vector, dict[str, NDArray[np.float32]]()
 
-    def remembering(model: MiniLM, texts: Sequence[str]) -> NDArray[np.float32]:
-        new = list(set(texts).difference(known))
-        known.update(zip(new, embed(model, new), strict=True))
-        return np.array([known[text] for text in texts]) if texts else embed(model, texts)
+    def remembering(model: MiniLM, text: str, _cores: int) -> NDArray[np.float32]:
+        if text not in known:
+            known[text] = embed(model, text, 1)
+        return known[text]
 
-    with patch.object(MiniLM, "embed_now", remembering):
+    with patch.object(MiniLM, "_vector", remembering):
         yield
 
 

@@ -56,7 +56,7 @@ class Embedded(Client):
         settings = self._settings
         database = Database(settings.data)
         stack.callback(database.close)
-        wiring = Wiring(settings, stack, self._clock)
+        wiring = Wiring(settings, stack, self._clock, for_queries=self._warm)
         store, self._profile = SQLiteStore(database), wiring.profile
         self._embedder = wiring.embedder
         if self._warm:  # first, or a mistyped model would claim a new store
