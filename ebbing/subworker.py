@@ -37,7 +37,7 @@ class Subworker:
         self._roles, self._listening = roles, Tasks()
         self._link, theirs = socket.socketpair()
         gc.freeze()  # or the first collection in each process would copy the shared pages
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing
         self._process = context.Process(target=_begin, args=(main, theirs, self._link), daemon=True)
         self._process.start()
         theirs.close()

@@ -67,7 +67,7 @@ class Worker:
             await self._bind(role, topology, repository)
         if self._observers:
             await self._follow_changes()
-        faults = (self._background, durable, prompt, *subworkers)
+        faults: Sequence[Tasks | Sender | Subworker] = (self._background, durable, prompt, *subworkers)
         return Supervisor(roles, lambda: next(filter(None, (part.fault for part in faults)), None))
 
     async def _claim(self, store: Store, offsets: Reader) -> Repository:
