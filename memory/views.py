@@ -1,8 +1,12 @@
 """Unranked looks at a user's memories. None of them counts as a hit."""
 
-import heapq
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import groupby, islice
+from operator import attrgetter
+
+import numpy as np
 
 from ebbing.schemas import Invalid, Memory, NotFound, Query
 
@@ -11,24 +15,36 @@ from .eviction import evictions
 from .filters import filter_tests
 from .lifecycle import evicted, status_at
 from .profile import Profile
-from .working_set import WorkingSet
+from .working_set import Floats, WorkingSet
 
 FORECAST_DAYS = 30
+Place = tuple[float, str]
 Page = tuple[list[Memory], str | None]
 
 
-def _page(memories: Iterable[Memory], query: Query, order: Callable[[Memory], float]) -> Page:
+def _place(query: Query) -> Place:
     """The cursor is a place in the order, so paging is steady while memories come and go."""
-    tests = [test for _, test in filter_tests(query.filters)]
-    placed = (((order(m), m.id), m) for m in memories if all(test(m) for test in tests))
-    if query.cursor:
-        place, _, last_id = query.cursor.partition("_")
-        try:
-            start = float(place), last_id
-        except ValueError:
-            raise Invalid("cursor: not the `next_cursor` of an earlier page") from None
-        placed = (pair for pair in placed if pair[0] > start)
-    page = heapq.nsmallest(query.top_n + 1, placed, key=lambda pair: pair[0])
+    if not query.cursor:
+        return -math.inf, ""
+    place, _, last_id = query.cursor.partition("_")
+    try:
+        return float(place), last_id
+    except ValueError:
+        raise Invalid("cursor: not the `next_cursor` of an earlier page") from None
+
+
+def _page(places: Floats, memories: Sequence[Memory], query: Query, wanted: Callable[[Memory], bool]) -> Page:
+    """In order of place, then id. Only as many are looked at as it takes to fill the page."""
+    start, tests = _place(query), [wanted, *(test for _, test in filter_tests(query.filters))]
+    rows = np.argsort(places)
+    rows = rows[np.searchsorted(places[rows], start[0]) :]
+    placed = (
+        ((place, memory.id), memory)
+        for place, tied in groupby(rows.tolist(), places.item)
+        for memory in sorted(map(memories.__getitem__, tied), key=attrgetter("id"))
+    )
+    chosen = (pair for pair in placed if pair[0] > start and all(test(pair[1]) for test in tests))
+    page = list(islice(chosen, query.top_n + 1))
     cursor = "{}_{}".format(*page[-2][0]) if len(page) > query.top_n else None
     return [memory for _, memory in page[: query.top_n]], cursor
 
@@ -40,19 +56,23 @@ def _as_of(memory: Memory, now: datetime, profile: Profile) -> Memory:
 
 def listing(memories: WorkingSet, query: Query, now: datetime, profile: Profile) -> Page:
     """Newest first: those with a wanted status, or those valid `at` a moment."""
-    if query.at:
-        chosen = (memory for memory in memories if valid_at(memory, query.at, profile))
-    else:
-        chosen = (memory for memory in memories if status_at(memory, now, profile) in query.status)
-    page, cursor = _page(chosen, query, lambda memory: -memory.created_at.timestamp())
+
+    def wanted(memory: Memory) -> bool:
+        return (
+            valid_at(memory, query.at, profile)
+            if query.at
+            else status_at(memory, now, profile) in query.status
+        )
+
+    page, cursor = _page(-memories.columns.created, memories.memories, query, wanted)
     return [memory if query.as_stored else _as_of(memory, now, profile) for memory in page], cursor
 
 
 def forecast(memories: WorkingSet, query: Query, now: datetime, profile: Profile) -> Page:
     """The evictor's dry run, soonest first: each memory as a sweep at `at` would leave it."""
     then = query.at or now + FORECAST_DAYS * DAY
-    going = (evicted(memory, reason, then, profile) for memory, reason in evictions(memories, then, profile))
-    return _page(going, query, lambda memory: (memory.valid_to or then).timestamp())
+    going = [evicted(memory, reason, then, profile) for memory, reason in evictions(memories, then, profile)]
+    return _page(np.array([(memory.valid_to or then).timestamp() for memory in going]), going, query, bool)
 
 
 def versions(memories: WorkingSet, memory_id: str | None, now: datetime, profile: Profile) -> list[Memory]:

@@ -1,16 +1,14 @@
 """The small protocol that Weaviate and SQLite both meet: rows of JSON, shelved by user and kind."""
 
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from ebbing.models import Vectors
 
 Kind = Literal["active", "closed", "outcome", "note", "ledger", "spent", "meta"]
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     user_id: str
     key: str
     kind: Kind

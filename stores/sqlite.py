@@ -39,7 +39,7 @@ class SQLiteStore:
     def _select(self, user_id: str, condition: str, *parameters: Any) -> list[Row]:
         sql = f"SELECT key, kind, body, position, vector FROM rows WHERE user_id = ? AND {condition}"
         return [
-            Row(user_id, key, kind, body, position, vector=vector and np.frombuffer(vector, np.float32))
+            Row(user_id, key, kind, body, position, None, (), vector and np.frombuffer(vector, np.float32))
             for key, kind, body, position, vector in self._db.query(sql, user_id, *parameters)
         ]
 

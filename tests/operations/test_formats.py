@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -71,7 +70,7 @@ async def test_a_store_that_would_be_misread_is_refused(store):
     await write_meta(store, Meta(embedder="one", ready=False))
     with pytest.raises(Misconfigured, match="interrupted"):
         await claim(store, "one")
-    await store.put([replace(meta_row(Meta(embedder="one")), body='{"format": 2, "models": []}')])
+    await store.put([meta_row(Meta(embedder="one"))._replace(body='{"format": 2, "models": []}')])
     with pytest.raises(Misconfigured, match=r"format 2.*upgrade"):
         await claim(store, "one")
 
