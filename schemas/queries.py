@@ -73,7 +73,9 @@ class Query(Addressed):
     max_tokens: int | None = Field(None, ge=1)
     policy: Policy | None = None
     reinforce: bool = True
-    filters: Annotated[Filters, BeforeValidator(lambda filters: filters or {})] = Filters()
+    filters: Annotated[Filters, BeforeValidator(lambda filters: filters or {})] = Field(
+        default_factory=Filters
+    )
     at: OptionalMoment = Field(None, description="Answer from the memories that are valid at this moment.")
     after: OneOrMore[After] = Field((), max_length=MAX_BATCH_TURNS)
     min_seq: int = Field(0, ge=0, description="Answer from a state that includes this `seq`.")
