@@ -45,7 +45,7 @@ async def _remove(deployment: Deployment) -> None:
 
 @asynccontextmanager
 async def running(options: Options, mode: str, **settings: Any) -> AsyncIterator[Client]:
-    """A client of a new, empty Ebbing. On a cluster one worker process has every role."""
+    """A client of a new, empty Ebbing. On a cluster one worker has every role."""
     async with deployed(options, mode, **settings) as deployment:
         if mode == "cluster":
             deployment.worker()

@@ -26,8 +26,8 @@ from ebbing.schemas import chunks
 from ebbing.stores import Database, Ledger, Row, SQLiteStore, Store, claim
 from ebbing.wiring import Wiring, weaviate_store
 from harness import WeaviateServer, why_no_launcher
-from harness.deployments import Deployment
-from harness.servers import HOST, Server, free_ports
+from harness.deployments import Deployment, Process
+from harness.servers import HOST, free_ports
 
 from .common import Cell, Options, Table, check, facts, queries
 from .setups import NO_SCHEDULED_SWEEP, median_ms, memories_of, sweep_ms
@@ -137,9 +137,10 @@ def _embedded(folder: Path, sentences: Sentences, steps: list[Step]) -> list[lis
     return rows
 
 
-def _rss(server: Server) -> int:
-    assert server.process
-    return int(psutil.Process(server.process.pid).memory_info().rss)
+def _ram(worker: Process) -> int:
+    """Pages that its processes share count once."""
+    itself, *children = (process.memory_full_info() for process in worker.family)
+    return int(itself.rss + sum(child.uss for child in children))
 
 
 def _footprint(weaviate: WeaviateServer) -> tuple[int, int]:
@@ -147,7 +148,8 @@ def _footprint(weaviate: WeaviateServer) -> tuple[int, int]:
     for path in weaviate.data_dir.rglob("*"):
         with suppress(FileNotFoundError):  # compaction removes files meanwhile
             disk += path.stat().st_size
-    return _rss(weaviate), disk
+    assert weaviate.process
+    return psutil.Process(weaviate.process.pid).memory_info().rss, disk
 
 
 def _cache_bytes(port: int) -> float:
@@ -172,7 +174,7 @@ async def _cluster(
             await sentences.fill(store, settings, step)
             times = await _times(client, settings, step)
             await _visit(client, step.users)
-            rows.append([step.label, *times, _rss(worker) / _MB, _cache_bytes(port) / _MB])
+            rows.append([step.label, *times, _ram(worker) / _MB, _cache_bytes(port) / _MB])
     stored = sum(len(step.users) * step.memories + _DUE for step in steps)
     sizes: list[list[Cell]] = [
         [name, start / _MB, end / _MB, (end - start) / stored / 1024]
@@ -181,9 +183,10 @@ async def _cluster(
     return [
         Table(
             "Growth, on Kafka and Weaviate",
-            [*_HEADINGS, "worker's RSS, MB", "of it cache, MB"],
+            [*_HEADINGS, "worker's RAM, MB", "of it cache, MB"],
             rows,
-            f"As above, with one worker that runs every role through all the steps. Target: an RSS under 500 MB"
+            f"As above, with one worker that runs every role through all the steps. Its RAM is its RSS and the"
+            " private pages of its recall process. Target: under 500 MB"
             f" plus the cache, which is limited to {settings.cache_mb:g} MB.",
         ),
         Table(

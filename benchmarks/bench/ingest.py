@@ -32,7 +32,7 @@ def run(options: Options) -> list[Table]:
     note = (
         f"The LLM is scripted, takes {1000 * _LATENCY:.0f} ms and has at most {_IN_FLIGHT} calls in flight, so one"
         f" call a turn allows {_IN_FLIGHT / _LATENCY:.0f} turns a second. Judge calls are counted. The cluster is"
-        f" one worker process, with Kafka and Weaviate. {peer.METHOD} Its stores are behind a lock, and its backlog"
+        f" one worker, with Kafka and Weaviate. {peer.METHOD} Its stores are behind a lock, and its backlog"
         f" is cut short: no `add` begins after {seconds} s."
     )
     tables = []

@@ -8,10 +8,12 @@ earlier ones have been answered, so that a stall counts against every query that
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 
-from ebbing import Client
+from ebbing import Client, connect
 from ebbing.schemas import DeadlineExceeded, encode
+from ebbing.stores import Database
 from harness.deployments import Deployment
 
 from . import peer
@@ -22,19 +24,17 @@ from .llm import LLMProcess
 
 _USER = "reader"
 _RATE = 25
-_LAYOUTS = {
-    "one process for all roles": [()],
-    "recall in its own process": [("extract", "consolidate", "reinforce", "evict"), ("recall",)],
-}
+_IDLE_SECONDS = 6
+_LAYOUTS = {"cluster": "one worker, over Kafka", "embedded": "`ebbing serve`, embedded, over HTTP"}
 
 
 def run(options: Options) -> list[Table]:
     known = facts(100 if options.quick else 1_000)
-    writers, seconds = (50, 4) if options.quick else (1_000, 16)
+    writers, seconds = (50, 4) if options.quick else (1_000, 90)
     idle = asyncio.run(_idle(options, known, queries(WARM_UP + (60 if options.quick else 500))))
     with LLMProcess(options.scratch(), 0.5) as llm:
-        rows = [asyncio.run(_busy(options, llm, layout, known, writers, seconds)) for layout in _LAYOUTS]
-    headings = ["workers", "idle p95", "p50", "p95", "p95 ÷ idle", "queries", "missed", "turns applied"]
+        rows = [asyncio.run(_busy(options, llm, mode, known, writers, seconds)) for mode in _LAYOUTS]
+    headings = ["runtime", "idle p95", "p50", "p95", "p95 ÷ idle", "queries", "missed", "turns applied"]
     note = (
         f"Milliseconds, at {_RATE} queries a second, from when {10 * writers:,} turns of {writers:,} other users"
         f" are accepted until they are applied, or for {seconds} s at most. The LLM is scripted and takes 500 ms."
@@ -66,7 +66,7 @@ async def _idle(options: Options, known: list[str], questions: list[str]) -> Tab
     ]
     note = (
         f"Milliseconds, over {len(over)} unseen queries back to back, for a hot user with {len(known):,} memories,"
-        f" with reinforcement on. One worker process has every role, on {settings.partitions} partitions. The bare"
+        f" with reinforcement on. One worker has every role, on {settings.partitions} partitions. The bare"
         f" round trip is between two processes and returns {reply_bytes:,} bytes, as a reply does. {peer.METHOD}"
         " It calls Weaviate directly, with no Kafka."
     )
@@ -84,13 +84,13 @@ def _mem0(options: Options, known: list[str], questions: list[str]) -> list[floa
 
 
 async def _busy(
-    options: Options, llm: LLMProcess, layout: str, known: list[str], writers: int, seconds: float
+    options: Options, llm: LLMProcess, mode: str, known: list[str], writers: int, seconds: float
 ) -> list[Cell]:
-    questions = queries(WARM_UP + int(1.25 * seconds * _RATE), seed=1)
-    quiet = WARM_UP + int(seconds * _RATE / 4)
-    async with deployed(options, "cluster", **llm.env) as deployment:
-        workers = [deployment.worker(*roles) for roles in _LAYOUTS[layout]]
-        async with deployment.client() as client:
+    questions = queries(WARM_UP + int((_IDLE_SECONDS + seconds) * _RATE), seed=1)
+    quiet = WARM_UP + _IDLE_SECONDS * _RATE
+    async with deployed(options, mode, **llm.env) as deployment:
+        process = deployment.worker() if mode == "cluster" else deployment.server()
+        async with deployment.client() if mode == "cluster" else connect(url=process.url) as client:
             await fill(client, {_USER: known})
             idle, _ = await _paced(client, questions[:quiet], asyncio.Future())
             accepted = await client.publish(interleaved(backlog(writers, 10)))
@@ -100,12 +100,11 @@ async def _busy(
             drained.cancel()
             with suppress(asyncio.CancelledError):
                 await drained
-        for worker in workers:
-            worker.kill()
-        applied = await _applied(deployment)
+        process.kill()
+        applied = await _applied(deployment) if mode == "cluster" else _applied_in(deployment.settings.data)
     check(applied, "no turn of the backlog was applied")
     calm, p95 = percentile(idle[WARM_UP:], 95), percentile(times, 95)
-    return [layout, calm, percentile(times, 50), p95, p95 / calm, len(times), missed, applied]
+    return [_LAYOUTS[mode], calm, percentile(times, 50), p95, p95 / calm, len(times), missed, applied]
 
 
 async def _paced(
@@ -130,8 +129,13 @@ async def _paced(
     return list(times), found.count(None)
 
 
+def _applied_in(folder: Path) -> int:
+    with closing(Database(folder)) as database:
+        return int(database.query("SELECT count(*) FROM changes WHERE verb = 'applied'")[0][0])
+
+
 async def _applied(deployment: Deployment) -> int:
-    """With the workers stopped, a silent second is the end of the topic."""
+    """With the worker stopped, a silent second is the end of the topic."""
     applied = 0
     async with deployment.client() as client, client.changes(from_start=True) as changes:
         with suppress(TimeoutError):

@@ -9,7 +9,7 @@ have no answer (category 5), or whose evidence names no turn, are left out.
 import asyncio
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -21,6 +21,7 @@ from typing import Any, get_args
 from ebbing import Embedded, Settings, Turn
 from ebbing.schemas import Policy, chunks
 
+from . import peer
 from .common import Cell, Options, Table, check
 from .setups import embedded_settings
 
@@ -29,7 +30,9 @@ _CREDIT = (
     "Data: LoCoMo (Maharana et al., 2024; snap-research/LoCoMo), CC BY-NC 4.0, labelled by its authors'"
     " annotators. It is not part of this project."
 )
+_PEERS = {"faiss": "mem0, FAISS: cosine", "weaviate": "mem0, Weaviate: with BM25"}
 _DEPTHS = (5, 10)
+_TOP_N = 30
 _UNANSWERABLE = 5
 
 
@@ -76,13 +79,19 @@ def _conversation(user_id: str, sample: dict[str, Any]) -> Conversation:
     return Conversation(user_id, turns, questions, turns[-1].timestamp + timedelta(days=1))
 
 
+def _recall(evidence: set[str], cited: Iterable[str]) -> list[float]:
+    """At each depth."""
+    ranked = list(dict.fromkeys(cited))
+    return [len(evidence.intersection(ranked[:depth])) / len(evidence) for depth in _DEPTHS]
+
+
 async def _scores(client: Embedded, talk: Conversation, policy: Policy) -> list[list[float]]:
-    """For each question, its recall at each depth."""
     scores = []
     for question, evidence in talk.questions:
-        results = await client.search(talk.user_id, question, top_n=30, at=talk.asked_at, policy=policy)
-        ranked = list(dict.fromkeys(turn_id for result in results for turn_id in result.source_turn_ids))
-        scores.append([len(evidence.intersection(ranked[:depth])) / len(evidence) for depth in _DEPTHS])
+        results = await client.search(talk.user_id, question, top_n=_TOP_N, at=talk.asked_at, policy=policy)
+        scores.append(
+            _recall(evidence, (turn_id for result in results for turn_id in result.source_turn_ids))
+        )
     return scores
 
 
@@ -106,6 +115,19 @@ def _measured(folder: Path, talks: list[Conversation], forgetting: bool) -> list
     )
 
 
+def _mem0(options: Options, talks: list[Conversation], store: str, label: str) -> list[Cell]:
+    cluster, scores = options.cluster_env if store == "weaviate" else None, []
+    for talk in talks:
+        turn_ids = {f"{turn.name}: {turn.content}": str(turn.turn_id) for turn in talk.turns}
+        asked, evidence = zip(*talk.questions, strict=True)
+        work = {"texts": list(turn_ids), "questions": asked, "top_n": _TOP_N, "cluster": cluster}
+        found = peer.mem0(options, "ranked", store=store, **work)
+        scores += [
+            _recall(e, map(turn_ids.__getitem__, texts)) for e, texts in zip(evidence, found, strict=True)
+        ]
+    return ["none", label, *map(mean, zip(*scores, strict=True)), sum(len(talk.turns) for talk in talks)]
+
+
 def run(options: Options) -> list[Table]:
     headings = ["forgetting", "ranking", *(f"recall@{depth}" for depth in _DEPTHS), "memories when asked"]
     if not options.locomo:
@@ -118,10 +140,13 @@ def run(options: Options) -> list[Table]:
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         jobs = [pool.submit(_measured, options.scratch(), talks, forgetting) for forgetting in (True, False)]
         rows = [row for job in jobs for row in job.result()]
+    if options.peer:
+        rows += [_mem0(options, talks, store, label) for store, label in _PEERS.items()]
     note = (
         f"Conversations: {len(talks)}; turns: {sum(len(talk.turns) for talk in talks):,}; questions:"
         f" {questions}. No LLM. The first row is the default. Recall@k is the share of a question's evidence"
         " turns among the first k distinct turns cited, a day after the last turn. Forgetting off is a profile"
-        f" with no decay and lifetimes of 100 years; `blend` keeps its own recency term. {_CREDIT}"
+        f" with no decay and lifetimes of 100 years; `blend` keeps its own recency term. mem0 holds each"
+        f" whole turn under its speaker's name, in a store for each conversation. {peer.METHOD} {_CREDIT}"
     )
     return [Table(_TITLE, headings, rows, note)]

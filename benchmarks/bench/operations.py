@@ -199,4 +199,4 @@ def _table(options: Options, size: int) -> Table:
 
 
 def run(options: Options) -> list[Table]:
-    return [_table(options, size) for size in ([100] if options.quick else [100, 1_000])]
+    return [_table(options, size) for size in ([100] if options.quick else [100, 3_000])]

@@ -160,6 +160,16 @@ def search(
     return {store: [timings(store, users) for users in contents] for store in stores}
 
 
+def ranked(
+    store: str, texts: list[str], questions: list[str], top_n: int, cluster: Env | None = None
+) -> list[list[str]]:
+    """The texts that each question finds, in a store that holds nothing else."""
+    with _opened(store, cluster) as memory:
+        _fill(memory, {"reader": texts})
+        found = (memory.search(q, top_k=top_n, filters={"user_id": "reader"})["results"] for q in questions)
+        return [[result["memory"] for result in results] for results in found]
+
+
 def ingest(
     store: str, llm: Env, users: Users, together: bool, width: int, seconds: float
 ) -> dict[str, float]:

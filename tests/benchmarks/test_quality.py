@@ -20,7 +20,7 @@ def test_locomo_scores_the_share_of_evidence_found_and_shows_what_forgetting_cos
     ]
     file = tmp_path / "sample.json"
     file.write_text(json.dumps([{"conversation": conversation, "qa": questions}]))
-    with Options(locomo=file, folder=tmp_path) as options:
+    with Options(locomo=file, folder=tmp_path, peer=False) as options:
         (table,) = locomo.run(options)
     assert [row for row in table.rows if row[1] == "balanced"] == [
         ["on", "balanced", 0.5, 0.5, 1],
