@@ -11,6 +11,9 @@ from .failures import patiently as patiently
 from .lanes import Lanes as Lanes
 from .lanes import Tasks as Tasks
 from .learning import session_key as session_key
+from .letters import as_shown as as_shown
+from .letters import raw_record as raw_record
+from .letters import without_secret as without_secret
 from .ports import Clock as Clock
 from .ports import Outbox as Outbox
 from .ports import wall_clock as wall_clock

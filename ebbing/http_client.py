@@ -20,10 +20,12 @@ from ebbing.schemas import (
     Request,
     Turn,
     Unavailable,
+    batches,
     encode,
 )
 
 from .client import Client
+from .letter import Letter
 from .settings import Settings, reveal
 
 R = TypeVar("R", bound=Record)
@@ -41,19 +43,13 @@ class _Hits(Record):
 
 
 class _DeadLetters(Record):
-    dead_letters: list[DeadLetter]
+    dead_letters: list[Letter]
 
 
 def _bodies(turns: Sequence[Turn]) -> Iterator[bytes]:
     """JSON lists that stay well inside the server's limits, however long the turns are."""
-    batch: list[bytes] = []
-    size = 0
-    for number, turn in enumerate(turns, 1):
-        batch.append(encode(turn))
-        size += len(batch[-1])
-        if size >= _BATCH_BYTES or number == len(turns):
-            yield b"[%b]" % b",".join(batch)
-            batch, size = [], 0
+    for batch in batches(map(encode, turns), len(turns), _BATCH_BYTES, len):
+        yield b"[%b]" % b",".join(batch)
 
 
 class HttpClient(Client):
@@ -139,4 +135,4 @@ class HttpClient(Client):
         return (await self._call(_Hits, "GET", path)).hits
 
     async def dead_letters(self) -> list[DeadLetter]:
-        return (await self._call(_DeadLetters, "GET", "/v1/dead-letters")).dead_letters
+        return list((await self._call(_DeadLetters, "GET", "/v1/dead-letters")).dead_letters)

@@ -11,6 +11,7 @@ from .base import Origin as Origin
 from .base import Record as Record
 from .base import chunks as chunks
 from .base import digest as digest
+from .batching import batches as batches
 from .changes import CONTENT_TYPE as CONTENT_TYPE
 from .changes import Change as Change
 from .changes import ChangeData as ChangeData
@@ -61,6 +62,7 @@ from .replies import Fault as Fault
 from .replies import Receipt as Receipt
 from .replies import Reply as Reply
 from .replies import ReturnAddress as ReturnAddress
+from .requests import MAX_IMPORT_BYTES as MAX_IMPORT_BYTES
 from .requests import MAX_IMPORT_MEMORIES as MAX_IMPORT_MEMORIES
 from .requests import Correct as Correct
 from .requests import EndSession as EndSession

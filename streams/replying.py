@@ -1,9 +1,10 @@
 """The two ends of an exchange: reading a query or a request, and answering it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from ebbing.agents import Outbox, once_reachable, patiently, wall_clock
+from ebbing.agents import Outbox, once_reachable, patiently, wall_clock, without_secret
 from ebbing.schemas import (
     DeadLetter,
     Fault,
@@ -33,27 +34,25 @@ class Replier:
     def read(
         self, role: Role, delivery: Delivery, check: Callable[[Any], T]
     ) -> tuple[T, ReturnAddress] | None:
-        """None if the record is refused: it gets an error reply and goes to dead letters.
-
-        Raises `Invalid` if it asks for a reply where none may go.
-        """
+        """None if the record is refused: it goes to dead letters, with an error reply if one can be sent."""
         body = None
         try:
             body = load_json(delivery.value)
-            message = check(body)
+            address = self._address(delivery, body)
+            return check(body), address
         except Invalid as error:
             # A cause can quote a field's name, which is as long as its sender likes.
-            cause = str(error)[:_MAX_CAUSE_CHARS]
-            role.tasks.start(self._refuse(role, delivery, self._address(delivery, body), cause))
+            role.tasks.start(self._refuse(role, delivery, body, str(error)[:_MAX_CAUSE_CHARS]))
             return None
-        return message, self._address(delivery, body)
 
     def _address(self, delivery: Delivery, body: Any) -> ReturnAddress:
         return return_address(body, delivery.headers, delivery.origin, self._topics)
 
-    async def _refuse(self, role: Role, delivery: Delivery, address: ReturnAddress, cause: str) -> None:
-        await self._attempt(address, Reply(error=Fault.of(Invalid(cause))))
-        await role.set_aside(delivery, cause)
+    async def _refuse(self, role: Role, delivery: Delivery, body: Any, cause: str) -> None:
+        with suppress(Invalid):  # it asks for a reply where none may go
+            await self._attempt(self._address(delivery, body), Reply(error=Fault.of(Invalid(cause))))
+        await patiently(self._outbox.dead_letter, without_secret(delivery.dead_letter(cause)))
+        role.finish(delivery)
 
     async def _attempt(self, address: ReturnAddress, reply: Reply) -> Exception | None:
         """Waits out an outage, but never for a topic that the sender chose badly. Returns what stopped it."""

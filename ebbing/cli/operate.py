@@ -124,6 +124,7 @@ def retry(
         typer.FileBinaryRead | None, typer.Option(help="A mended record to send instead, for one origin.")
     ] = None,
     data: Data = None,
+    url: Annotated[str | None, typer.Option(hidden=True)] = None,  # `list` takes it, so say why this cannot
 ) -> None:
     """Send them again. Safe to repeat. Exits with 1 if one could not be sent."""
 
@@ -131,7 +132,8 @@ def retry(
         from ..operations.dead_letters import retry
         from ..settings import Settings
 
-        results = await retry(Settings.load(data=data), origins or (), record.read() if record else None)
+        settings = Settings.load(data=data, url=url)
+        results = await retry(settings, origins or (), record.read() if record else None)
         for result in results:
             _say(f"{result.origin}  {result.result}")
         if not results:

@@ -6,8 +6,9 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from ebbing.schemas import Action, DeadLetter, Fault, HitCount, Memory, Origin, Result
+from ebbing.schemas import Action, Fault, HitCount, Memory, Origin, Result
 
+from ..letter import Letter
 from .reading import StrictRoute
 
 
@@ -61,7 +62,7 @@ class Hits(BaseModel):
 
 
 class DeadLetters(BaseModel):
-    dead_letters: list[DeadLetter]
+    dead_letters: list[Letter]
 
 
 def as_json(value: Any) -> Response:

@@ -9,8 +9,15 @@ from ebbing.stores import FILE_NAME, Database, Repository, SQLiteStore, Store, r
 from ..settings import Settings
 from ..wiring import Wiring, weaviate_store
 
+NOT_BY_URL = (
+    "this command cannot go through a URL: for a cluster, set EBBING_KAFKA and EBBING_WEAVIATE and unset"
+    " EBBING_URL; for a data folder, stop the server and pass --data"
+)
+
 
 def require_data(settings: Settings) -> None:
+    if settings.url and "data" not in settings.model_fields_set:  # the default folder is not that server's
+        raise Misconfigured(NOT_BY_URL)
     if not (settings.data / FILE_NAME).is_file():
         raise Misconfigured(f"{settings.data} holds no Ebbing data: name the folder with --data")
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import NamedTuple
 
-from ebbing.agents import CONFLICT, check
+from ebbing.agents import CONFLICT, as_shown, check, raw_record
 from ebbing.schemas import (
     DeadLetter,
     Invalid,
@@ -21,10 +21,11 @@ from ebbing.streams import ORIGIN_HEADER, Outgoing, Reader, Sender, dead_letters
 from ..connecting import connect
 from ..embedded import Embedded
 from ..embedded.logs import Logs
+from ..letter import Letter
 from ..profile_files import load_profile
 from ..settings import Settings
-from .access import existing_database, existing_store, require_data
-from .letters import Letter, message, owner, raw_record, reviewed, state_of
+from .access import NOT_BY_URL, existing_database, existing_store, require_data
+from .letters import message, owner, reviewed, state_of
 
 
 class Retried(NamedTuple):
@@ -34,7 +35,7 @@ class Retried(NamedTuple):
 
 
 async def list_letters(settings: Settings) -> list[Letter]:
-    """The latest for each origin. A record that names no user is withheld: it could be an erased user's."""
+    """The latest for each origin."""
     if settings.url:
         async with connect(settings) as client:
             letters = [Letter(**dict(letter)) for letter in await client.dead_letters()]
@@ -45,7 +46,7 @@ async def list_letters(settings: Settings) -> list[Letter]:
             letters = [
                 Letter(**dict(letter)) for letter in Logs(existing_database(settings, stack)).dead_letters()
             ]
-    return [letter if letter.user_id else letter.changed(record=None) for letter in letters]
+    return list({letter.origin: as_shown(letter) for letter in letters}.values())
 
 
 async def _on_topic(settings: Settings) -> list[DeadLetter]:
@@ -67,9 +68,7 @@ async def retry(
     if mended is not None and len(origins) != 1:
         raise Invalid("a mended record needs the origin of exactly one dead letter")
     if settings.url:
-        raise Misconfigured(
-            "a retry cannot go through EBBING_URL: use EBBING_KAFKA, or stop the server and use --data"
-        )
+        raise Misconfigured(NOT_BY_URL)
     async with AsyncExitStack() as stack:
         resender = await (_Cluster if settings.kafka else _Folder)(settings).open(stack)
         results = []

@@ -1,10 +1,9 @@
 """What a dead letter holds, and whether it still needs attention."""
 
-import base64
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from typing import Literal
 
+from ebbing.agents import as_shown, raw_record
 from ebbing.schemas import (
     AcceptedTurn,
     DeadLetter,
@@ -22,21 +21,9 @@ from ebbing.schemas import (
 from ebbing.stores import Repository
 from ebbing.streams import Reader
 
+from ..letter import Letter, State
 from ..settings import Settings
 from .access import existing_store
-
-State = Literal["open", "applied", "erased"]
-
-
-class Letter(DeadLetter):
-    state: State = "open"
-    """Only an open letter keeps its record."""
-
-
-def raw_record(letter: DeadLetter) -> bytes | None:
-    if letter.record is None:
-        return None
-    return base64.b64decode(letter.record) if letter.encoding == "base64" else letter.record.encode()
 
 
 def owner(raw: bytes | None) -> str | None:
@@ -83,10 +70,13 @@ async def reviewed(settings: Settings, letters: Sequence[DeadLetter]) -> list[Le
         reader = await stack.enter_async_context(Reader(settings.connection))
         for letter in letters:
             is_request, raw = letter.origin.topic == topics["requests"], raw_record(letter)
-            if raw is None and (is_request or letter.origin.topic in topics.turn_topics):
+            markable = is_request or letter.origin.topic in topics.turn_topics
+            if raw is None and markable:
                 raw = await reader.record_at(letter.origin)
-            state = await state_of(letter, raw, is_request, repository)
-            record = letter.record if state == "open" else None
-            fields = {"user_id": letter.user_id or owner(raw), "record": record, "state": state}
-            found.append(Letter(**dict(letter) | fields))
+            state, user_id = await state_of(letter, raw, is_request, repository), letter.user_id or owner(raw)
+            # An erase marker says nothing of a query's place, so any erase may have come after it.
+            doubtful = user_id and not markable and (await repository.last_decision(user_id)).ledger.erased
+            record = letter.record if state == "open" and not doubtful else None
+            fields = {"user_id": user_id, "record": record, "state": state}
+            found.append(as_shown(Letter(**dict(letter) | fields)))
     return found

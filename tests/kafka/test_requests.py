@@ -96,3 +96,17 @@ def test_an_import_that_fills_a_whole_record_is_refused_and_stops_nothing(kafka,
 
     assert kafka.ask("requests", request)["error"]["code"] == "invalid"
     assert kafka.do("erase", user)["count"] == 1
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"op": "remember", "fact": "My password is tr0ub4dor"},
+        {"op": "correct", "memory_id": "m", "fact": "密码是tr0ub4dor"},
+        {"op": "remember", "fact": "My password is tr0ub4dor", "tier": "eternal"},
+        {"op": "remember", "fact": "My password is tr0ub4dor", "reply_to": "elsewhere"},
+    ],
+)
+def test_the_dead_letter_of_a_refused_request_does_not_copy_its_secret(kafka, user, fields):
+    letter = kafka.dead_letter(kafka.send("requests", {"user_id": user, **fields}))
+    assert letter["record"] is None and "tr0ub4dor" not in json.dumps(letter)

@@ -1,7 +1,10 @@
 import json
+from types import SimpleNamespace
 
+import httpx
 import pytest
 
+from ebbing.http import create_app
 from ebbing.schemas import DeadLetter, TurnFailed
 from ebbing.streams import ORIGIN_HEADER, KafkaOutbox, Outgoing, Sender
 from harness.waiting import eventually
@@ -120,3 +123,41 @@ async def test_an_erase_covers_cluster_letters_and_retries_on_their_way(
         await sender.send([Outgoing(deployment.topic("turns"), user, mended.encode(), headers)])
         await client.add("I play the oboe.", user_id=user, wait=True)
         assert await facts(client, user) == ["I play the oboe."]
+
+
+async def served(client):
+    transport = httpx.ASGITransport(create_app(client))
+    async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http:
+        return (await http.get("/v1/dead-letters")).json()["dead_letters"]
+
+
+async def test_no_cluster_letter_shows_text_that_an_erase_should_have_taken(deployment, user, broken, listed):
+    text = f"{user} breeds canaries"
+    async with deployment.client() as client, Sender(deployment.settings.connection) as sender:
+        nameless = json.dumps({"userId": user, "role": "user", "content": text}).encode()
+        await sender.send([Outgoing(deployment.topic("turns"), user, nameless)])
+        turn = await broken("turns", role="caller", content=text)
+        await broken("queries", q=text, top_n=0)
+        assert [text in letter["record"] for letter in await listed(deployment, user)] == [True, True]
+        await client.erase(user)
+        assert text not in str(await client.dead_letters())
+        letters = await served(client)
+    assert text not in str(letters)
+    assert [x["state"] for x in letters if x["origin"] == turn.model_dump()] == ["erased"]
+
+
+async def test_a_failed_turns_secret_is_never_shown_and_the_turn_can_be_retried(folder, llm, ebbing, listed):
+    async with folder.client() as client:
+        await fail(client, llm, "ann", "I keep bees. My password is tr0ub4dor")
+        assert [letter["record"] for letter in await served(client)] == [None]
+    assert [letter["record"] for letter in await listed(folder, "ann")] == [None]
+    assert (await ebbing(folder, "dead-letters", "retry"))[1].endswith("  applied\n")
+
+
+@pytest.mark.parametrize("command", ["dead-letters retry", "sweep", "sweep --dry-run", "rebuild --replace"])
+async def test_a_command_that_needs_the_store_does_not_take_the_default_folder_for_a_url(
+    ebbing, command, tmp_path
+):
+    no_folder = SimpleNamespace(env={"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)})
+    status, output = await ebbing(no_folder, *command.split(), url="http://127.0.0.1:1")
+    assert status == 1 and "cannot go through a URL" in output
