@@ -33,7 +33,7 @@ from ebbing.stores import Found, Note, Repository
 from . import metrics
 from .deferred import Embeddings, NotYet
 from .draft import Draft
-from .extract import CONFLICT
+from .extract import CONFLICT, MISTAKEN
 from .failures import isolating
 from .journal import Journal
 from .learning import Learner, Pair, Proposal, session_key, surroundings
@@ -200,9 +200,14 @@ class Consolidate:
             return earlier or _answer(draft, command, _remembered(draft, learner.learn(proposals[0])))
         turn, outcome = command.turn, draft.known.outcomes.get(command.key)
         draft.traceparent = turn.traceparent
-        if covers(draft.ledger.erased, turn.origin) or (command.repeat and not outcome):
+        if covers(draft.ledger.erased, turn.origin):
             if not (outcome and settles(outcome, turn.origin)):
                 draft.outcome(turn, "failed", ERASED)
+        elif command.repeat and (not outcome or outcome.data.reason == ERASED):
+            await self._set_aside(
+                command, MISTAKEN
+            )  # the erase spares it, but its facts were never extracted
+            draft.outcome(turn, "failed", MISTAKEN)
         elif outcome and outcome.verb == "applied":
             if outcome.data.digest != turn.digest:
                 await self._set_aside(command, CONFLICT)

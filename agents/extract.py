@@ -27,6 +27,7 @@ from .failures import isolating, patiently
 from .ports import Clock, Outbox
 
 CONFLICT = "this user, session and turn_id were already used for other content"
+MISTAKEN = "it was taken for a repeat of a turn that was being erased: send it again"
 _MOST_COMMAND_BYTES = MAX_RECORD_BYTES - 2**16
 _RECENT_TURNS = 12
 _RECENT_CHARS = 2_000
@@ -84,6 +85,16 @@ class Extract:
         with metrics.STAGE_SECONDS.labels("extract").time():
             commands = await isolating(batch, self._propose, self._give_up)
         await patiently(self._outbox.command, [command for command in commands if command])
+        if repeats := [item for item, c in zip(batch, commands, strict=True) if c and c.repeat]:
+            await patiently(self._keep_mistaken, repeats)
+
+    async def _keep_mistaken(self, repeats: Sequence[AcceptedTurn]) -> None:
+        """Consolidate's letter has no text. A topic still has the turn, but an inbox is about to drop it."""
+        found = await self._repository.get(repeats[0].header.user_id, (t.header.key for t in repeats))
+        for item in repeats:
+            outcome = found.outcomes.get(item.header.key)
+            if outcome and (outcome.data.reason, outcome.data.origin) == (MISTAKEN, item.header.origin):
+                await self._set_aside(item, MISTAKEN)
 
     def observe(self, change: Change) -> None:
         if change.verb in ("erased", "forgotten"):

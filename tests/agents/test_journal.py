@@ -213,3 +213,15 @@ async def test_a_request_too_large_for_a_dead_letter_is_set_aside_without_its_re
     (reply,) = await world.writer().handle([world.perform(0, request)])
     (letter,) = world.outbox.letters
     assert reply.error and len(encode(letter)) < MAX_RECORD_BYTES
+
+
+@pytest.mark.parametrize("first_applied", [True, False])
+@pytest.mark.parametrize("partition", [0, 1])
+async def test_a_turn_taken_for_a_repeat_of_an_erased_one_gets_a_dead_letter(world, first_applied, partition):
+    first, erase = world.learn(0, "User keeps bees"), world.perform(0, Erase(user_id="u"), turns_end=1)
+    origin = Origin(topic="turns", partition=partition, offset=1)
+    again = Learn(turn=first.turn.changed(origin=origin), repeat=True)
+    await world.writer().handle([*([first, erase] if first_applied else [erase, first]), again, again])
+    assert [letter.origin for letter in world.outbox.letters] == [origin]
+    last = world.outbox.changes[-1]
+    assert (last.verb, last.data.origin) == ("failed", origin) and "send it again" in last.data.reason
