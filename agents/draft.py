@@ -10,9 +10,32 @@ from ebbing.memory import evictable
 from ebbing.schemas import Change, ChangeData, Memory, Offsets, TurnHeader, digest, erasure_key
 from ebbing.stores import Decision, Found, Ledger, Note
 
+_VERSION = 14
+_MARK = 28
 
-def new_id(*parts: object) -> str:
+
+def _plain_id(*parts: object) -> str:
     return str(UUID(digest(*parts), version=4))
+
+
+def _marked(user_id: str, uuid: str) -> str:
+    start = f"{uuid[:_VERSION]}8{uuid[_VERSION + 1 : _MARK]}"
+    return start + digest("owner", user_id, start)[:8]
+
+
+def new_id(kind: str, user_id: str, *parts: object) -> str:
+    """A UUID of version 8 that ends in a hash of its user, so that an import can tell whose it is."""
+    return _marked(user_id, _plain_id(kind, user_id, *parts))
+
+
+def imported_id(user_id: str, memory_id: str, named_user: str) -> str:
+    """`changes` is keyed by id alone, so a copy for another user must not keep the original's.
+
+    Only of an id without a mark is the file believed about whose it is.
+    """
+    if memory_id[_VERSION : _VERSION + 1] == "8":
+        return memory_id if memory_id == _marked(user_id, memory_id) else new_id("copy", user_id, memory_id)
+    return memory_id if named_user == user_id else _plain_id("copy", user_id, memory_id)
 
 
 class Draft:
@@ -35,7 +58,7 @@ class Draft:
     def emit(self, kind: str, subject: str, reason: str, **data: Any) -> Change:
         self.seq += 1
         change = Change(
-            id=new_id("event", self._source, self.user_id, self.seq),
+            id=_plain_id("event", self._source, self.user_id, self.seq),
             source=self._source,
             type=f"ebbing.{kind}",
             subject=subject,

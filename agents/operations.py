@@ -1,6 +1,7 @@
 """Decides the requests that act on what is already stored."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from ebbing.memory import (
@@ -35,7 +36,7 @@ from ebbing.schemas import (
 from ebbing.stores import Note, Repository
 
 from .deferred import Embeddings
-from .draft import Draft, new_id
+from .draft import Draft, imported_id
 from .learning import session_key
 
 
@@ -57,14 +58,12 @@ def _reworded(memory: Memory, text: str, profile: Profile) -> Fact:
 
 
 def _owned_by(user_id: str, memory: Memory) -> Memory:
-    """`changes` is keyed by id alone, so a copy for another user must not keep the original's."""
-    if memory.user_id == user_id:
-        return memory
+    own = partial(imported_id, user_id, named_user=memory.user_id)
     return memory.changed(
         user_id=user_id,
-        id=new_id("copy", user_id, memory.id),
-        superseded_by=memory.superseded_by and new_id("copy", user_id, memory.superseded_by),
-        supersedes=tuple(new_id("copy", user_id, older) for older in memory.supersedes),
+        id=own(memory.id),
+        superseded_by=memory.superseded_by and own(memory.superseded_by),
+        supersedes=tuple(map(own, memory.supersedes)),
     )
 
 

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 
 from ebbing.schemas import (
     MAX_BATCH_TURNS,
+    MAX_IMPORT_BYTES,
     MAX_IMPORT_MEMORIES,
     After,
     Change,
@@ -32,6 +33,7 @@ from ebbing.schemas import (
     Status,
     Tier,
     Turn,
+    batches,
     chunks,
     validate,
 )
@@ -258,7 +260,8 @@ class Client(ABC):
 
     async def import_memories(self, user_id: str, memories: Sequence[Memory | Mapping[str, Any]]) -> int:
         """Store exported memories as they are, and return how many were new."""
-        parts = chunks(memories, MAX_IMPORT_MEMORIES)
+        # They are not checked yet, so their size as JSON is estimated, with room to spare.
+        parts = batches(memories, MAX_IMPORT_MEMORIES, MAX_IMPORT_BYTES // 2, lambda item: len(ascii(item)))
         return sum([(await self._do("import", user_id, memories=part)).count or 0 for part in parts])
 
     async def _do(self, op: str, user_id: str, **fields: Any) -> Receipt:

@@ -8,7 +8,9 @@ from uuid import uuid4
 
 import pytest
 
+from ebbing.embedded.outbox import LocalOutbox
 from ebbing.schemas import Invalid, TurnFailed
+from ebbing.stores import Repository
 
 
 @pytest.fixture
@@ -83,3 +85,60 @@ async def test_a_turn_whose_facts_would_not_fit_in_a_command_fails_alone(embedde
         await embedded.add([many, "I keep bees."], user_id="u", wait=True)
     assert [memory.fact for memory in await embedded.memories("u")] == ["I keep bees."]
     assert len(await embedded.dead_letters()) == 1
+
+
+async def test_a_turn_sent_again_during_an_erase_is_kept_whole_for_a_retry(embedded, monkeypatch):
+    turn = {"user_id": "u", "role": "user", "content": "I keep bees.", "turn_id": "1"}
+    await embedded.add(turn, wait=True)
+    screened, erased = asyncio.Event(), asyncio.Event()
+    persist, command = Repository.persist, LocalOutbox.command
+
+    async def persist_once_screened(*arguments):
+        await screened.wait()
+        return await persist(*arguments)
+
+    async def command_once_erased(*arguments):
+        screened.set()
+        await erased.wait()
+        await command(*arguments)
+
+    monkeypatch.setattr(Repository, "persist", persist_once_screened)
+    monkeypatch.setattr(LocalOutbox, "command", command_once_erased)
+    erase = asyncio.create_task(embedded.erase("u"))
+    erase.add_done_callback(lambda _: erased.set())
+    await asyncio.sleep(0)
+    accepted = await embedded.publish(turn)
+    await embedded.settle()
+    with pytest.raises(TurnFailed, match="send it again"):
+        await embedded.wait(accepted)
+    (letter,) = await embedded.dead_letters()
+    await embedded.add(json.loads(letter.record), wait=True)
+    assert [memory.fact for memory in await embedded.memories("u")] == ["I keep bees."]
+
+
+async def test_an_export_whose_user_was_edited_shares_no_id_with_the_original(embedded):
+    for city in ("Graz", "Tartu"):
+        await embedded.remember("u", f"I live in {city}", tier="long")
+    originals = await embedded.export("u")
+    for source, target in (("u", "v"), ("v", "w")):
+        edited = [memory.changed(user_id=target) for memory in await embedded.export(source)]
+        assert [await embedded.import_memories(target, edited) for _ in range(2)] == [2, 0]
+    assert len({memory.id for user in "uvw" for memory in await embedded.export(user)}) == 6
+    (current,) = await embedded.memories("w")
+    assert len(await embedded.history("w", current.id)) == 2
+    assert await embedded.import_memories("v", originals) == 0
+
+
+@pytest.mark.parametrize(
+    "memory_id", [None, "0b6c1f0e-3d1a-4c55-9a57-6f1d2e3c4b5a"], ids=["own", "version 4"]
+)
+async def test_a_round_trip_for_the_same_user_keeps_the_ids(embedded, bees, memory_id):
+    memory = bees.changed(id=memory_id or bees.id)
+    await embedded.erase("u")
+    await embedded.import_memories("u", [memory])
+    assert [found.id for found in await embedded.export("u")] == [memory.id]
+
+
+async def test_an_export_of_large_memories_is_imported_in_parts(embedded, bees):
+    large = [bees.changed(id=str(uuid4()), quote="é" * 1_500_000) for _ in range(3)]
+    assert await embedded.import_memories("copy", large) == 3
