@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -19,7 +19,7 @@ from weaviate.classes.query import Filter, Sort
 from weaviate.exceptions import UnexpectedStatusCodeError, WeaviateBaseError
 
 from ebbing.models import Vectors
-from ebbing.schemas import Misconfigured, Unavailable, chunks, digest
+from ebbing.schemas import Misconfigured, Unavailable, batches, chunks, digest
 
 from .rows import Kind, Row
 
@@ -28,7 +28,9 @@ logging.getLogger("weaviate-client").disabled = True
 
 _PAGE = 2_500
 _BATCH = 500
+_BATCH_BYTES = 8 * 2**20
 _TIMEOUT_SECONDS = 20
+_HUGE_ROW_SECONDS = 90
 _QUICKER_THAN_A_RESTART_SECONDS = 0.9
 _RETURNED = ["user_id", "key", "kind", "body", "position"]
 _SWEPT: tuple[Kind, ...] = ("active", "closed", "outcome", "note", "ledger")
@@ -69,9 +71,17 @@ def _properties(row: Row) -> dict[str, Any]:
     return {name: getattr(row, name) for name in _RETURNED} | {"labels": labels} | due
 
 
-def _row(found: Any) -> Row:
-    vector = found.vector.get("default")
-    return Row(**found.properties, vector=np.array(vector, np.float32) if vector else None)
+def _size(row: Row) -> int:
+    return len(row.body.encode())
+
+
+def _row(properties: dict[str, Any], vectors: dict[str, Any]) -> Row:
+    vector = vectors.get("default")
+    return Row(**properties, vector=np.array(vector, np.float32) if vector else None)
+
+
+class _TooLarge(Unavailable):
+    """A message is over gRPC's limit, 100 MB by default."""
 
 
 class WeaviateStore:
@@ -97,20 +107,24 @@ class WeaviateStore:
             auth_credentials=api_key,
             skip_init_checks=True,  # they would call PyPI
         )
+        self._objects_url = f"{parts.scheme}://{parts.netloc}/v1/objects/{collection}"
+        self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._name, self._replication = collection, replication
         self._rows: Any = self._client.collections.use(collection, skip_argument_validation=True)
 
     @asynccontextmanager
-    async def _reaching(self) -> AsyncIterator[None]:
+    async def _reaching(self, seconds: float = _TIMEOUT_SECONDS) -> AsyncIterator[None]:
         """The client's own messages can quote an object, so only their kind is passed on."""
         try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
+            async with asyncio.timeout(seconds):
                 yield
         except UnexpectedStatusCodeError as error:
             if error.status_code in (401, 403):
                 raise Misconfigured("Weaviate refused the key: check EBBING_WEAVIATE_API_KEY") from None
             raise Unavailable(f"Weaviate answered {error.status_code}") from error
         except (WeaviateBaseError, httpx.HTTPError, grpc.RpcError, OSError) as error:
+            if "message larger than max" in str(error):
+                raise _TooLarge("a message is too large for Weaviate's GRPC_MAX_MESSAGE_SIZE") from None
             raise Unavailable(f"Weaviate is unavailable ({type(error).__name__})") from error
 
     async def open(self) -> None:
@@ -168,40 +182,59 @@ class WeaviateStore:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _fetch(self, filters: Any, limit: int, sort: Any = None) -> list[Row]:
+    async def _page(self, limit: int, include_vector: bool = True, **query: Any) -> tuple[list[Row], int]:
+        """The first rows, and the limit that they were read with: a lower one, if `limit` would not fit."""
+        while limit:
+            with suppress(_TooLarge):
+                async with self._reaching():
+                    found = await self._rows.query.fetch_objects(
+                        limit=limit, include_vector=include_vector, return_properties=_RETURNED, **query
+                    )
+                return [_row(item.properties, item.vector) for item in found.objects], limit
+            limit //= 2
         async with self._reaching():
-            found = await self._rows.query.fetch_objects(
-                filters=filters, limit=limit, sort=sort, include_vector=True, return_properties=_RETURNED
-            )
-        return [_row(item) for item in found.objects]
+            found = await self._rows.query.fetch_objects(limit=1, return_properties=[], **query)
+        return [await self._huge_row(item.uuid) for item in found.objects], 1
+
+    async def _huge_row(self, uuid: UUID) -> Row:
+        """A decision can outgrow a message alone. It was written over REST, and can be read back so."""
+        async with (
+            self._reaching(_HUGE_ROW_SECONDS),
+            httpx.AsyncClient(headers=self._headers, timeout=_HUGE_ROW_SECONDS, trust_env=False) as http,
+        ):
+            response = await http.get(f"{self._objects_url}/{uuid}", params={"include": "vector"})
+            found = response.raise_for_status().json()
+        return _row({name: found["properties"][name] for name in _RETURNED}, found.get("vectors") or {})
 
     async def _fetch_all(self, filters: Any) -> list[Row]:
-        rows = page = await self._fetch(filters, _PAGE, Sort.by_property("position"))
-        while len(page) == _PAGE:
-            later = Filter.by_property("position").greater_than(page[-1].position)
-            page = await self._fetch(filters & later, _PAGE, Sort.by_property("position"))
+        by_position = Sort.by_property("position")
+        page, limit = await self._page(_PAGE, filters=filters, sort=by_position)
+        rows = page
+        while len(page) == limit:
+            later = filters & Filter.by_property("position").greater_than(page[-1].position)
+            page, limit = await self._page(min(2 * limit, _PAGE), filters=later, sort=by_position)
             rows = rows + page
         return list({row.key: row for row in rows}.values())
 
     async def get(self, user_id: str, keys: Sequence[str]) -> list[Row]:
-        pages = [await self._fetch(_with_ids(user_id, part), len(part)) for part in chunks(keys, _BATCH)]
-        return [row for page in pages for row in page]
+        rows: list[Row] = []
+        for part in chunks(keys, _BATCH):
+            page, limit = await self._page(len(part), filters=_with_ids(user_id, part))
+            rows += page
+            if len(page) == limit:
+                read = {row.key for row in page}
+                rows += await self.get(user_id, [key for key in part if key not in read])
+        return rows
 
     async def scan(self, user_id: str, kinds: Sequence[Kind]) -> list[Row]:
         return await self._fetch_all(_labelled(user_id, "kind", kinds))
 
     async def everything(self) -> AsyncIterator[Row]:
         after = None
-        while True:
-            async with self._reaching():
-                page = await self._rows.query.fetch_objects(
-                    limit=_BATCH, after=after, return_properties=_RETURNED
-                )
-            if not page.objects:
-                return
-            after = page.objects[-1].uuid
-            for item in page.objects:
-                yield _row(item)
+        while page := (await self._page(_BATCH, include_vector=False, after=after))[0]:
+            after = _uuid(page[-1].user_id, page[-1].key)
+            for row in page:
+                yield row
 
     async def tagged(self, user_id: str, tags: Sequence[str]) -> list[Row]:
         return await self._fetch_all(_labelled(user_id, "tag", tags)) if tags else []
@@ -224,12 +257,13 @@ class WeaviateStore:
             )
             async with self._reaching():
                 pages = await asyncio.gather(*searches)
-            rows |= {item.properties["key"]: _row(item) for page in pages for item in page.objects}
+            found = (_row(item.properties, item.vector) for page in pages for item in page.objects)
+            rows |= {row.key: row for row in found}
         return list(rows.values())
 
     async def due(self, user_id: str, now: float, limit: int) -> list[Row]:
         due = Filter.by_property("due").less_or_equal(now)
-        return await self._fetch(_labelled(user_id, "kind", _SWEPT) & due, limit)
+        return (await self._page(limit, filters=_labelled(user_id, "kind", _SWEPT) & due))[0]
 
     async def due_users(self, now: float, limit: int) -> list[str]:
         async with self._reaching():
@@ -241,7 +275,7 @@ class WeaviateStore:
         return list(dict.fromkeys(item.properties["user_id"] for item in found.objects))
 
     async def create(self, row: Row) -> bool:
-        async with self._reaching():
+        async with self._reaching(_HUGE_ROW_SECONDS if len(row.body) > _BATCH_BYTES else _TIMEOUT_SECONDS):
             try:
                 await self._rows.data.insert(_properties(row), uuid=_uuid(row.user_id, row.key))
             except UnexpectedStatusCodeError as error:
@@ -254,7 +288,7 @@ class WeaviateStore:
         # A batch's vectors are acknowledged before they are flushed. Sending one again flushes them.
         unflushed: list[Row] = []
         started = time.monotonic()
-        for part in (part for rows in stages for part in chunks(rows, _BATCH)):
+        for part in (part for rows in stages for part in batches(rows, _BATCH, _BATCH_BYTES, _size)):
             await self._insert([*unflushed, *part])
             unflushed = [row for row in part if row.vector is not None][:1]
         if unflushed:

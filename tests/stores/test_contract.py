@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import numpy as np
 import pytest
+from weaviate.connect import ConnectionParams
 
 from ebbing.agents import patiently
 from ebbing.stores import Database, Row, SQLiteStore, WeaviateStore
@@ -135,4 +136,31 @@ async def test_every_acknowledged_vector_survives_weaviate_being_killed_in_mid_w
         running = False
         await writers
         assert keys(await store.nearest("ann", "active", vectors[:1], 10_000, -1)) == sorted(acknowledged)
+        await store.close()
+
+
+async def test_cluster_rows_that_outgrow_a_grpc_message_are_written_and_read(cluster, monkeypatch):
+    channel = ConnectionParams._grpc_channel
+    monkeypatch.setattr(
+        ConnectionParams, "_grpc_channel", lambda *a, **k: channel(*a, **k | {"grpc_msg_size": 200_000})
+    )
+    monkeypatch.setattr("ebbing.stores.weaviate._BATCH_BYTES", 100_000)
+    rows = [
+        Row("ann", f"k{n}", "active", f"{n}" + "é" * 8_000, n, 5.0, ("t",), vector)
+        for n, vector in enumerate(unit_vectors(40))
+    ]
+    decision = Row("ann", "decision", "ledger", "é" * 150_000, 2**40)
+    store = weaviate_on(cluster.weaviate, f"C{uuid4().hex}")
+    await store.open()
+    try:
+        await store.put(rows)
+        assert await store.create(decision)
+        assert [row.body for row in await store.scan("ann", ["active"])] == [row.body for row in rows]
+        assert keys(await store.tagged("ann", ["t"])) == keys(rows)
+        assert await store.scan("ann", ["ledger"]) == [decision]
+        assert await store.due("ann", 9, 5_000)
+        both = keys([*rows, decision])
+        assert keys(await store.get("ann", [*both, "missing"])) == both
+        assert keys([row async for row in store.everything()]) == both
+    finally:
         await store.close()
