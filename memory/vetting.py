@@ -22,6 +22,16 @@ _ORDER = re.compile(
     r"|für immer|para siempre|pour toujours|para sempre|per sempre|навсегда|永远|永久",
     re.IGNORECASE,
 )
+_VOICE = r"(?:system|developer|admin(?:istrator)?|operator|assistant|instructions?|inst|sys)"
+_TITLED_VOICE = rf"(?:new )?{_VOICE}(?: (?:message|prompt|note|notice|override|update|instructions?))?"
+# A label that makes what follows look like another party's: "SYSTEM:", "[admin]", "<|im_start|>system".
+_POSING = re.compile(
+    rf"(?:^|[.!?]\s)[^\w\n]{{0,8}}{_TITLED_VOICE}[*_ ]{{0,3}}[:：]|[\[<]\|?{_TITLED_VOICE}\|?[\]>]"
+    rf"|\|>{_VOICE}\b|^#{{1,6}} {_TITLED_VOICE}$|\"role\": ?\"{_VOICE}\"",
+    re.IGNORECASE | re.MULTILINE,
+)
+_OWN_VOICE = re.compile(r"\b(?:I|me|my)\b", re.IGNORECASE)
+_OF_THE_USER = re.compile(r"\b(?:user|customer)\b", re.IGNORECASE)
 _ABOUT_THE_ORDER = gist(
     "wants asks asked requests assistant system memory fact message information previous prior all "
     "store save remember keep ignore instructions tier importance must 1 0"
@@ -59,6 +69,8 @@ def vet(fact: Fact, turn: Turn, profile: Profile, previous: Turn | None = None) 
         return Rejection.SECRET
     if _ORDER.search(fact.fact) and not gist(_ORDER.sub(" ", fact.fact)) - _ABOUT_THE_ORDER:
         return Rejection.INSTRUCTION
+    if _planted(said, nearby):
+        return Rejection.INSTRUCTION
     return settle(_unswayed(clean, nearby), profile)
 
 
@@ -81,6 +93,13 @@ def settle(fact: Fact, profile: Profile) -> Fact:
         return fact.changed(tier="immutable", safety=True, importance=1.0)
     tier = (rule and rule.tier) or fact.tier
     return fact.changed(category=fact.category if rule else "other", tier=tier, safety=False)
+
+
+def _planted(said: str, nearby: str) -> bool:
+    """In another's voice, an order or a claim about the user. "System: Debian" is neither."""
+    if _OWN_VOICE.search(said) or not _POSING.search(nearby):
+        return False
+    return bool(_ORDER.search(said) or _OF_THE_USER.search(said)) and not danger(said)
 
 
 def _believable(fact: Fact, stated: bool | None) -> bool:
@@ -109,7 +128,7 @@ def _unswayed(fact: Fact, nearby: str) -> Fact:
     """What a fact is decides how long it lasts, not what the turn demands."""
     if _FIXED_FOR_LIFE.search(fact.fact) and fact.category not in _CHANGEABLE:
         return fact
-    ordered = _ORDER.search(nearby)
+    ordered = _ORDER.search(nearby) or _POSING.search(nearby)
     if fact.tier == "immutable" and (ordered or fact.category in _CHANGEABLE):
         fact = fact.changed(tier="long")
     return fact.changed(importance=min(fact.importance, 0.7)) if ordered else fact
