@@ -13,9 +13,12 @@ from ebbing.schemas import Misconfigured, Offsets, Unavailable
 
 from .connection import Connection, reaching_kafka, started
 from .drift import Drift, drift
-from .topics import Topics
+from .logs import changes_in
+from .reader import Reader
+from .topics import Topics, partition_of
 
 log = logging.getLogger("ebbing")
+_OLDEST_EVENTS = 2_000
 _SHARING_PARTITIONS = [("commands", "commands.urgent"), ("hits", "reinforce-hits-changelog")]
 
 
@@ -95,6 +98,24 @@ async def topic_drift(connection: Connection, topics: Topics) -> tuple[list[Drif
     configs = await topic_configs(connection, names) if names else {}
     found = [item for name in names if configs[name] for item in drift(topics, name, configs[name])]
     return found, [name for name in names if not configs[name]]
+
+
+async def was_repartitioned(connection: Connection, topics: Topics) -> bool:
+    """Kafka keeps no history of a topic's size, but old events then lie where new ones no longer go."""
+    async with Reader(connection) as reader:
+        partitions, ends = (
+            await reader.partitions(topics["changes"]),
+            await reader.end_offsets(topics["changes"]),
+        )
+        for place in partitions:
+            reader.seek_ranges({place: range(ends.get(f"{place.topic}:{place.partition}", 0))})
+            seen = 0
+            async for change in changes_in(reader.to_end()):
+                if partition_of(change.data.user_id, len(partitions)) != place.partition:
+                    return True
+                if (seen := seen + 1) == _OLDEST_EVENTS:
+                    break
+    return False
 
 
 async def check_topics(connection: Connection, topics: Topics) -> None:

@@ -19,6 +19,7 @@ from ebbing.streams import (
     partition_counts,
     topic_configs,
     topic_drift,
+    was_repartitioned,
 )
 
 from ..connecting import connect
@@ -28,6 +29,9 @@ from ..worker import ROLES
 from .access import existing_database
 
 _GRPC_SECONDS = 8
+_IF_REPARTITIONED = (
+    "`ebbing export` the users, import them under a new EBBING_TOPIC_PREFIX, and delete the old topics"
+)
 _IF_DOWN = {
     "server": "start `ebbing serve`, or check EBBING_URL",
     "embedder": "check OPENAI_BASE_URL, and that the endpoint is up",
@@ -156,7 +160,10 @@ class _Doctor:
         check_partitions(topics, self._counts)
         async with Reader(connection) as reader:
             self._had_changes = bool(await reader.end_offsets(topics["changes"]))
-        if not (found or unreadable):
+        if await was_repartitioned(connection, topics):
+            message = f"{topics['changes']} was given more partitions, so erased text can stay in it for ever"
+            yield Finding("fault", "topics", message, _IF_REPARTITIONED)
+        elif not (found or unreadable):
             yield Finding("ok", "topics", f"erased text leaves them within {topics.erasure_delay}")
 
     async def _turn_topics(self) -> Findings:

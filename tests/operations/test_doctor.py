@@ -3,14 +3,15 @@ import logging
 
 import httpx
 import pytest
-from aiokafka.admin import NewTopic
+from aiokafka.admin import NewPartitions, NewTopic
 
-from ebbing.agents import once_reachable
-from ebbing.stores import FILE_NAME
-from ebbing.streams import Topics, check_topics, create_topics
+from ebbing.agents import Draft, once_reachable
+from ebbing.stores import FILE_NAME, Ledger
+from ebbing.streams import KafkaOutbox, Sender, Topics, check_topics, create_topics, was_repartitioned
 from ebbing.streams.admin import administering
 from ebbing.streams.drift import drift
 from harness.servers import free_ports
+from harness.waiting import eventually
 
 
 @pytest.fixture
@@ -137,3 +138,17 @@ async def test_a_cluster_worker_refuses_changes_that_are_not_compacted(unstarted
     await by_hand(unstarted, "changes", {})
     status, output = await ebbing(unstarted, "worker")
     assert status == 1 and "--add-config 'cleanup.policy=compact'" in output
+
+
+async def test_a_cluster_whose_changes_topic_was_given_more_partitions_is_at_fault(unstarted, faults, clock):
+    connection, topics = unstarted.settings.connection, unstarted.settings.topics
+    await once_reachable(create_topics, connection, topics)
+    async with Sender(connection) as sender:
+        for user_id in "abcdef":
+            event = Draft(Ledger(user_id=user_id), clock(), "/test").emit("turn.applied", user_id, "")
+            await KafkaOutbox(connection, topics, sender).publish(user_id, [event], [])
+    assert not await was_repartitioned(connection, topics)
+    async with administering(connection) as admin:
+        await admin.create_partitions({topics["changes"]: NewPartitions(5)})
+    await eventually(lambda: was_repartitioned(connection, topics))
+    assert "changes was given more partitions" in await faults(unstarted)
