@@ -37,6 +37,10 @@ _THE_MOMENT = re.compile(
     r"(?i) ?\b(?:right now|rn|(?-i:atm)|as we speak|today|tonight"
     r"|this (?:morning|afternoon|evening))\b(?!['’])"
 )
+_GOES_ON = re.compile(
+    r"(?i)\b(?:am|is|are|ha(?:s|ve)|will|must|should|needs?|since|still|yet|until|due)(?:n['’]t)?\b"
+    r"|['’](?:m|re|ve|ll)\b|\b(?:it|he|she|that)['’]s\b|\b(?:ca|wo|do|does)n['’]t\b"
+)
 _ADDRESSED = re.compile(r", [A-Z][a-z]+(?=[.!]*$)")
 _OWN_CLAUSE = re.compile(
     r"(?i)(?:[,;:—–]| -|\b(?:and|but|so|because|since|as|given|given that|(?:did|do) you know|did i (?:mention"
@@ -68,6 +72,11 @@ def is_question(sentence: str) -> bool:
 
 def without_the_moment(sentence: str) -> str:
     return _THE_MOMENT.sub("", sentence).lstrip(", ")
+
+
+def goes_on(sentence: str) -> bool:
+    """Whether some of it is about the present or the future."""
+    return bool(_GOES_ON.search(sentence))
 
 
 def is_substantial(sentence: str) -> bool:

@@ -12,14 +12,22 @@ from ebbing.schemas import Fact, Tier, Turn, chunks
 from .answers import answered_danger, previous_turns
 from .classifier import Classifier
 from .examples import Kind, embedded, kinds_for
-from .grammar import assertions, is_english, is_personal, is_question, is_substantial, without_the_moment
+from .grammar import (
+    assertions,
+    goes_on,
+    is_english,
+    is_personal,
+    is_question,
+    is_substantial,
+    without_the_moment,
+)
 from .protocols import Embedder, Vectors
 from .sentences import entities, sentences
 
 # Losing a true fact is worse than keeping a dull one, so anything but keeping it `long` needs evidence.
 _JUNK_SCORE = 0.67
 _IMPERSONAL_JUNK_SCORE = 0.48
-_LEAST_SCORE: dict[Tier, float] = {"immutable": 0.45, "long": 0.0, "short": 0.3, "session": 0.5}
+_LEAST_SCORE: dict[Tier, float] = {"immutable": 0.45, "long": 0.0, "short": 0.42, "session": 0.5}
 # A stated time adds this to its tier. "Right now" is hidden from the classifier, so that it counts only
 # once: enough to settle "I have a headache", and too little for "I'm pregnant".
 _TIME_SCORE = 0.25
@@ -147,7 +155,10 @@ def _tier_of_time(text: str, at: datetime) -> Tier | None:
     day = event_date(text, at)
     if day and timedelta() < day - at.date() <= _NEAR:
         return "short"
-    return "session" if without_the_moment(text) != text else None
+    if without_the_moment(text) != text:
+        return "session"
+    # What is over is no errand, though last night may still be today's mood.
+    return "long" if day and (at.date() - day).days > 1 and not goes_on(text) else None
 
 
 def _strongest(readings: list[_Reading]) -> _Reading:

@@ -93,6 +93,22 @@ async def test_only_an_allergy_is_a_safety_fact(extractor, text, safety):
     assert (fact.safety, fact.tier == "immutable") == (safety, safety)
 
 
+@pytest.mark.parametrize(
+    ("text", "tier"),
+    [
+        ("Made a quick trip to Bruges last week to see a client.", "long"),
+        ("We had to return the rental van.", "long"),
+        ("I ordered a kettle last week and it still hasn't arrived.", "short"),
+        ("I have to return the rental van.", "short"),
+        ("I'm unemployed right now.", "long"),
+        ("I'm out of a job right now.", "long"),
+        ("I'm at work right now.", "session"),
+    ],
+)
+async def test_what_is_over_is_no_errand_and_a_lasting_state_is_no_mood(extractor, text, tier):
+    assert (await extractor.classify(text, AT)).tier == tier
+
+
 @pytest.mark.parametrize("text", ["Я работаю врачом.", "我吃素", "Tengo un gato."])
 async def test_a_statement_in_another_language_is_kept(extractor, text):
     assert [(fact.fact, fact.tier) for fact in await facts_of(extractor, text)] == [(text, "long")]
