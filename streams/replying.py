@@ -24,6 +24,7 @@ from .topics import Topics
 
 T = TypeVar("T")
 _MAX_CAUSE_CHARS = 1_000
+_MOST_SEARCHED_BYTES = 2**16  # searching a megabyte for secrets would hold up every query for a second
 _TOO_LARGE = "the reply is larger than its topic allows: ask for fewer memories"
 
 
@@ -51,7 +52,10 @@ class Replier:
     async def _refuse(self, role: Role, delivery: Delivery, body: Any, cause: str) -> None:
         with suppress(Invalid):  # it asks for a reply where none may go
             await self._attempt(self._address(delivery, body), Reply(error=Fault.of(Invalid(cause))))
-        await patiently(self._outbox.dead_letter, without_secret(delivery.dead_letter(cause)))
+        letter = DeadLetter(cause=cause, origin=delivery.origin, at=wall_clock())
+        if len(delivery.value or b"") <= _MOST_SEARCHED_BYTES:
+            letter = without_secret(delivery.dead_letter(cause))
+        await patiently(self._outbox.dead_letter, letter)
         role.finish(delivery)
 
     async def _attempt(self, address: ReturnAddress, reply: Reply) -> Exception | None:

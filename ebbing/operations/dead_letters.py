@@ -88,7 +88,7 @@ def _checked(
     if letter.cause == CONFLICT and not is_mended:
         raise Invalid(f"{CONFLICT}: give it another turn_id with --record")
     read = message(letter, raw, is_request)
-    if (user_id := letter.user_id or owner(raw_record(letter))) and user_id != read.user_id:
+    if letter.user_id not in (None, read.user_id):
         raise Invalid("the mended record names another user")
     if not isinstance(read, Turn):
         check(read, load_profile(settings.profile))
@@ -114,7 +114,8 @@ class _Cluster:
             return "skipped: only turns and requests can be retried"
         if letter.cause.startswith("cannot reply"):
             return "skipped: it was handled, and only its reply was lost"
-        raw = mended or raw_record(letter) or await self._reader.record_at(letter.origin)
+        own = raw_record(letter) or await self._reader.record_at(letter.origin)
+        letter, raw = letter.changed(user_id=letter.user_id or owner(own)), mended or own
         if (state := await state_of(letter, raw, is_request, self._repository)) != "open":
             return (
                 "skipped: already applied"

@@ -105,6 +105,7 @@ def test_an_import_that_fills_a_whole_record_is_refused_and_stops_nothing(kafka,
         {"op": "correct", "memory_id": "m", "fact": "密码是tr0ub4dor"},
         {"op": "remember", "fact": "My password is tr0ub4dor", "tier": "eternal"},
         {"op": "remember", "fact": "My password is tr0ub4dor", "reply_to": "elsewhere"},
+        {"op": "remember", "fact": "Well. " * 12_000 + "My password is tr0ub4dor"},
     ],
 )
 def test_the_dead_letter_of_a_refused_request_does_not_copy_its_secret(kafka, user, fields):

@@ -71,6 +71,7 @@ async def test_a_folders_letter_is_retried_once_and_an_erased_users_never(folder
     [
         ("turns", {"role": "caller", "content": "I keep bees."}, {"role": "user"}),
         ("requests", {"op": "remember", "fact": "I keep bees.", "tier": "eternal"}, {"tier": "long"}),
+        ("requests", {"op": "remember", "fact": "My PIN is 4821"}, {"fact": "I keep bees."}),
     ],
 )
 async def test_a_mended_cluster_record_takes_effect_once(
