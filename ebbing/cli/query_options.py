@@ -56,11 +56,17 @@ def split_pair(option: str, pair: str) -> tuple[str, str]:
     return name, value
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def filters(pairs: list[str] | None) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     for name, value in (split_pair("--filter", pair) for pair in pairs or ()):
         if name.partition(".")[0] == "metadata":
-            chosen.setdefault("metadata", {})[name.removeprefix("metadata.")] = metadata_value(value)
+            metadata, key = chosen.setdefault("metadata", {}), name.removeprefix("metadata.")
+            wanted = metadata_value(value)
+            metadata[key] = _listed(metadata[key]) + _listed(wanted) if key in metadata else wanted
         elif name in ("since", "until"):
             chosen[name] = moment(name, value)
         else:

@@ -7,7 +7,7 @@ from typing import Any
 from ebbing.schemas import Invalid, Record, digest, validate
 
 from ..messages import turn_fields
-from .fields import recognise
+from .fields import named_fields, names_user_by_id
 from .files import Bad, Item
 
 _WRAPPERS = ("turns", "data", "items")
@@ -47,13 +47,17 @@ class _Tree(Record):
     current_node: str | None = None
 
 
-def messages(item: Item, inherited: Mapping[str, Any], depth: int = 0) -> Iterator[Item | Bad]:
+def messages(
+    item: Item, inherited: Mapping[str, Any], depth: int = 0, has_id: bool = False
+) -> Iterator[Item | Bad]:
     """Each has a turn's field names, and what it leaves out of its conversation's."""
     record = {"messages": item.value} if isinstance(item.value, list) else item.value
     if not isinstance(record, dict) or depth > _DEEPEST:
         yield Bad(item.where, "not a turn or a conversation")
         return
-    own = {field: record[name] for field, name in recognise(record).items()}
+    own, by_id = named_fields(record), names_user_by_id(record)
+    if has_id and not by_id and "content" in own:
+        own.pop("user_id", None)
     fields = dict(inherited) | {k: v for k, v in own.items() if k == "content" or v not in (None, "")}
     try:
         parts = None if {"role", "content"} <= own.keys() else _parts(record)
@@ -70,7 +74,12 @@ def messages(item: Item, inherited: Mapping[str, Any], depth: int = 0) -> Iterat
         # Named by how it begins, so that it keeps its name as it grows.
         shared.setdefault("session_id", digest(json.dumps(parts[:2], sort_keys=True)))
     for number, part in enumerate(parts, 1):
-        yield from messages(Item(f"{item.where}, message {number}", part), shared, depth + 1)
+        yield from messages(
+            Item(f"{item.where}, message {number}", part),
+            shared,
+            depth + 1,
+            by_id or (has_id and "user_id" not in own),
+        )
 
 
 def _parts(record: dict[str, Any]) -> list[Any] | None:

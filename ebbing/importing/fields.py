@@ -1,8 +1,9 @@
 """The names that files give to a turn's fields."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import Any
 
 # Where a record has two names for one field, the earlier wins.
 _NAMES = {
@@ -37,3 +38,20 @@ def _recognise(names: tuple[str, ...]) -> dict[str, str]:
 def recognise(names: Iterable[str]) -> dict[str, str]:
     """For each field of a turn that is among them, the name that it goes by."""
     return _recognise(tuple(names))
+
+
+def named_fields(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The record's values under a turn's field names. A date takes the time that stands apart from it."""
+    names = recognise(record)
+    fields = {field: record[name] for field, name in names.items()}
+    if bare(names.get("timestamp", "")) == "date" and isinstance(day := fields["timestamp"], str):
+        time = next((value for name, value in record.items() if bare(name) == "time"), None)
+        if day and isinstance(time, str) and ":" not in day:
+            fields["timestamp"] = f"{day} {time}"
+    return fields
+
+
+def names_user_by_id(record: Mapping[str, Any]) -> bool:
+    """Unlike `user` and `username`, which may be a display name that several people share."""
+    name = recognise(record).get("user_id", "")
+    return bare(name).endswith("id") and record[name] not in (None, "")

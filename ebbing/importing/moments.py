@@ -10,7 +10,9 @@ from ebbing.schemas import Invalid, Moment, validate
 
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 _EPOCH = re.compile(r"\d{9,13}(\.\d+)?")
-_COMPACT = re.compile(r"(19|20)\d{6}(\d{6})?")
+_COMPACT = re.compile(r"(19|20)\d{6}(\d{4}|\d{6})?")
+_DOTTED_TIME = re.compile(r"(?<=\d[ T])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.])")
+_ALL_SHORT = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
 _YEAR_FIRST = re.compile(r"\d{4}")
 # dateutil reads GMT+2 as POSIX does, two hours west; everybody else means east.
 _ZONE_NOISE = re.compile(r"(GMT|UTC)(?=[+-]\d)|\s*\([^)]*\)$")
@@ -35,7 +37,7 @@ class Calendar:
     def read(self, value: object) -> datetime:
         text = str(value).strip()
         try:
-            if _EPOCH.fullmatch(text):
+            if _EPOCH.fullmatch(text) and not _COMPACT.fullmatch(text):
                 return validate(Moment, float(text))
             if _NUMBER.fullmatch(text) and not _COMPACT.fullmatch(text):
                 raise Invalid("not epoch seconds or milliseconds in full: write it as 2025-01-31 14:00")
@@ -45,8 +47,14 @@ class Calendar:
         return moment if moment.tzinfo else moment.replace(tzinfo=self.zone)
 
     def _parse(self, text: str) -> datetime:
+        if self.day_first is None and _ALL_SHORT.match(text):
+            raise Invalid(
+                f"{text} may begin with its year: write that in full, or pass --day-first or --month-first"
+            )
+        # To both parsers the dot of 10.15 begins a fraction.
+        text = _DOTTED_TIME.sub(lambda time: ":".join(filter(None, time.groups())), text)
         try:
-            return datetime.fromisoformat(text)
+            return parser.parse(text) if _COMPACT.fullmatch(text) else datetime.fromisoformat(text)
         except ValueError:
             text = _ZONE_NOISE.sub("", text)
         orders = [False, True] if self.day_first is None else [self.day_first]

@@ -9,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from ebbing.cli import app, progress
+from ebbing.cli.query_options import filters
 from harness.deployments import EBBING, Deployment
 from harness.scripted_llm import ScriptedLLM
 
@@ -240,3 +241,7 @@ def test_help_loads_nothing_heavy():
         "import sys, ebbing.cli; print(*sorted({'pydantic', 'numpy', 'httpx', 'rich'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", probe]).strip() == b""
+
+
+def test_a_repeated_metadata_filter_allows_any_of_its_values():
+    assert filters(["metadata.a=1", "metadata.a=x", "metadata.b=2"]) == {"metadata": {"a": [1, "x"], "b": 2}}

@@ -298,3 +298,34 @@ def test_the_calendar_settles_the_order_and_the_zone():
         tokyo.read("01/02/2026 09:00") == tokyo.read("2026/02/01 09:00") == datetime(2026, 2, 1, tzinfo=UTC)
     )
     assert Calendar(day_first=False).read("01/02/2026").month == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["202501311015", "20250131101500", "2025-01-31 10.15", "31.01.2025 10.15.00", "2025-01-31T10:15:00.00"],
+)
+def test_a_compact_or_dotted_time_is_neither_an_epoch_nor_a_fraction(text):
+    assert UNSAID.read(text) == datetime(2025, 1, 31, 10, 15, tzinfo=UTC)
+
+
+def test_a_date_whose_year_may_come_first_is_not_guessed():
+    with pytest.raises(Invalid, match="begin with its year"):
+        UNSAID.read("25-01-13 10:15")
+    assert Calendar(day_first=True).read("13-01-25") == datetime(2025, 1, 13, tzinfo=UTC)
+
+
+def test_json_may_have_its_date_apart_from_its_time():
+    text = lines([said("Hello", user_id="ann", date="2025-01-31", time="10:15")])
+    ((_, turn),) = read_turns(io.StringIO(text), None, UNSAID)
+    assert turn.timestamp == datetime(2025, 1, 31, 10, 15, tzinfo=UTC)
+
+
+def test_a_display_name_does_not_merge_the_users_of_two_conversations():
+    messages = [said("Hello", username="John"), said("Hello", user_id="guest")]
+    text = lines([{"user_id": "1", "messages": messages}, {"customer_id": "2", "messages": messages}])
+    assert [turn.user_id for _, turn in read_turns(io.StringIO(text), None, UNSAID)] == [
+        "1",
+        "guest",
+        "2",
+        "guest",
+    ]
