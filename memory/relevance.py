@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .question import Question
-from .terms import is_literal, is_unspaced
+from .terms import is_literal, is_unspaced, terms
 from .working_set import ENTITY, SPEAKER, Floats, Mask, Rows, Vectors, WorkingSet
 
 FLOOR = 0.24
@@ -19,7 +19,14 @@ _KEYWORD_SHARE = 0.45
 _TELLING_SCORE = 8.0
 # What a term is worth to a memory that was said this many turns after it. The highest comes last.
 _NEARBY = ((-2, 0.4), (2, 0.4), (-1, 0.4), (1, 0.6), (0, 0.8))
+_TURN_SHARE = 0.5
+_MOST_POOLED = 4
+# A turn may as well be a list of unrelated facts, and they must not sink each other.
+_LEAST_OF_OWN = 0.9
 _CONVERSATION_SHARE = 0.35
+_NAMES_SOMETHING = 1.12
+# Only so many memories are read, which keeps the cost the same at any size.
+_SHORTLIST = 30
 _OTHER_SPEAKER = 0.6
 _OTHER_PERIOD = 0.5
 _TOLD_WITHIN_DAYS = 7
@@ -90,6 +97,15 @@ def _bm25(memories: WorkingSet, found: list[_Term], total: int) -> Floats:
     return nearby + (1 - _NEARBY[-1][1]) * np.bincount(rows, weights, len(slot))
 
 
+def _with_turn(memories: WorkingSet, cosines: Floats, valid: Mask) -> Floats:
+    """A turn spreads one matter over its sentences. Summed, unlike vectors grow by the root of their number."""
+    slot = memories.layout.slot
+    counts = np.maximum(np.bincount(slot, valid), 1)
+    turn = np.bincount(slot, cosines) / counts * np.sqrt(np.minimum(counts, _MOST_POOLED))
+    pooled: Floats = np.maximum(cosines + _TURN_SHARE * (turn[slot] - cosines), _LEAST_OF_OWN * cosines)
+    return pooled * valid
+
+
 def _with_conversation(memories: WorkingSet, relevance: Floats) -> Floats:
     conversation = memories.layout.conversation
     best = np.zeros(len(relevance))
@@ -114,11 +130,25 @@ def _favour_period(memories: WorkingSet, period: tuple[date, date], valid: Mask,
         relevance *= np.where(within, 1, _OTHER_PERIOD)
 
 
+def _speaks(memories: WorkingSet, name: str, valid: Mask) -> bool:
+    keys = (SPEAKER + term for term in terms(name))
+    return any(memories.count(key) and valid[memories.having(key)].any() for key in keys)
+
+
+def _favour_names(memories: WorkingSet, valid: Mask, relevance: Floats) -> None:
+    """A name sets a fact apart from chatter, unless it only addresses one of the speakers."""
+    least = np.partition(relevance, -_SHORTLIST - 1)[-_SHORTLIST - 1] if len(relevance) > _SHORTLIST else 0
+    names = {row: memories.memories[row].entities for row in np.flatnonzero(relevance > least).tolist()}
+    others = {name for name in set().union(*names.values()) if not _speaks(memories, name, valid)}
+    relevance[[row for row in names if not others.isdisjoint(names[row])]] *= _NAMES_SOMETHING
+
+
 def match(
     memories: WorkingSet, question: Question, vector: Vectors, valid: Mask, multilingual: bool
 ) -> Match:
     similarity = memories.cosines(vector)
-    relevance, keyword, evidence = np.maximum(similarity, 0) * valid, np.zeros(len(valid)), similarity.copy()
+    relevance = _with_turn(memories, np.maximum(similarity, 0) * valid, valid)
+    keyword, evidence = np.zeros(len(valid)), similarity.copy()
     if not multilingual and question.terms and all(map(is_unspaced, question.terms)):
         # To an English embedder, any two texts in such a script are alike.
         evidence[:] = 0
@@ -130,8 +160,9 @@ def match(
         keyword /= best
         telling = 1 if any(term.decisive for term in found) else min(best / _TELLING_SCORE, 1)
         relevance += _KEYWORD_SHARE * telling * (keyword * max(relevance.max(), FLOOR) - relevance)
-    relevance = _with_conversation(memories, relevance)
+    relevance = _with_conversation(memories, relevance) * valid
     _favour_speakers(memories, question, valid, relevance)
     if question.period:
         _favour_period(memories, question.period, valid, relevance)
+    _favour_names(memories, valid, relevance)
     return Match(similarity, keyword, relevance, evidence >= FLOOR)

@@ -259,6 +259,28 @@ def test_a_reply_gains_from_the_turn_before_it_in_its_own_session():
     assert found(memories, "How was the regatta?") == [topic.fact, "same", "other"]
 
 
+def test_the_sentences_of_a_turn_pool_their_evidence():
+    turn = [(memory(f"part {n}", 1, "a"), 0.45 - n / 100) for n in range(3)]
+    memories = placed((memory("alone", 1, "b"), 0.5), *turn)
+    assert found(memories)[0] == "part 0"
+    for other, _ in turn[1:]:
+        memories.update(other.changed(status="superseded"))
+    assert found(memories) == ["alone", "part 0"]
+
+
+@pytest.mark.parametrize("cosine", [0, 0.2])
+def test_a_long_turn_neither_sinks_its_answer_nor_wins_by_its_length(cosine):
+    rest = [(memory(f"part {n}", 1, "a"), cosine) for n in range(50)]
+    rivals = [(memory("better", 1, "b"), 0.62), (memory("worse", 1, "c"), 0.5)]
+    assert found(placed((memory("answer", 1, "a"), 0.6), *rivals, *rest)) == ["better", "answer", "worse"]
+
+
+@pytest.mark.parametrize(("name", "first"), [("Oslo", "named"), ("Bo", "plain")])
+def test_a_name_lifts_a_memory_unless_it_is_a_speakers(name, first):
+    named = memory("named", speaker="Ann", entities=[name])
+    assert found(placed((memory("plain", speaker="Bo Li"), 0.5), (named, 0.47)))[0] == first
+
+
 def test_safety_then_pinned_lead_a_context_besides_the_top_n():
     memories = placed(
         (memory("best"), 0.9),
