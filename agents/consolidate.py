@@ -204,9 +204,8 @@ class Consolidate:
             if not (outcome and settles(outcome, turn.origin)):
                 draft.outcome(turn, "failed", ERASED)
         elif command.repeat and (not outcome or outcome.data.reason == ERASED):
-            await self._set_aside(
-                command, MISTAKEN
-            )  # the erase spares it, but its facts were never extracted
+            # The erase spares it, but its facts were never extracted.
+            await self._set_aside(command, MISTAKEN)
             draft.outcome(turn, "failed", MISTAKEN)
         elif outcome and outcome.verb == "applied":
             if outcome.data.digest != turn.digest:
