@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cachetools import TTLCache
 
-from ebbing.memory import Profile, vet
+from ebbing.memory import Profile, drop_parsed_text, vet
 from ebbing.models import Extractor, previous_turns
 from ebbing.schemas import (
     MAX_RECORD_BYTES,
@@ -99,6 +99,7 @@ class Extract:
     def observe(self, change: Change) -> None:
         if change.verb in ("erased", "forgotten"):
             self._recent.drop(change.data.user_id)
+            drop_parsed_text()
 
     async def _propose(self, batch: Sequence[AcceptedTurn]) -> list[Learn | None]:
         """Turns that are erased or already applied cost no call. Consolidate still has the last word."""

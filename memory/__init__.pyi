@@ -20,6 +20,7 @@ from .lifecycle import last_session as last_session
 from .lifecycle import restored as restored
 from .lifecycle import status_at as status_at
 from .lifecycle import weakened as weakened
+from .parsed import drop_parsed_text as drop_parsed_text
 from .profile import Category as Category
 from .profile import Profile as Profile
 from .quotes import find_quote as find_quote
@@ -35,7 +36,6 @@ from .reconciliation import reconcile as reconcile
 from .relation import Relation as Relation
 from .secrets import holds_secret as holds_secret
 from .statements import attribute_of as attribute_of
-from .statements import drop_parsed_text as drop_parsed_text
 from .statements import relate as relate
 from .vetting import Rejection as Rejection
 from .vetting import settle as settle

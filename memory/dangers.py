@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from .parsed import remembering
 from .quotes import words
 
 
@@ -118,6 +119,7 @@ def _mentions(text: str) -> Iterator[bool]:
                 yield _meant(before, folded[match.end() : match.end() + _NEAR], asked)
 
 
+@remembering(4)
 def danger(text: str) -> bool | None:
     """True if the text states a danger, False if it only mentions one, None if it names none."""
     return max(_mentions(text), default=None)

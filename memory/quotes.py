@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from .parsed import remembering
+
 Span = tuple[int, int]
 
 _SERVED = re.compile(r"\[\d{1,6}\] ?\(importance: ?[\d.]{1,8}, ?decay:.*")
@@ -47,9 +49,10 @@ def _plain(word: str) -> str:
     return _NOISE.sub("", unicodedata.normalize("NFKD", word.casefold())).replace("\u3099", "")
 
 
-def words(text: str) -> list[str]:
+@remembering(16)
+def words(text: str) -> tuple[str, ...]:
     """Without case, accents or apostrophes."""
-    return [_folded(word) for word in _WORD.findall(text)]
+    return tuple(map(_folded, _WORD.findall(text)))
 
 
 def find_quote(quote: str, text: str) -> Span | None:
@@ -78,7 +81,8 @@ def passage(text: str, span: Span) -> str:
     return text[start : end.end() if end else span[1] + _REACH].strip()
 
 
-def gist(text: str) -> set[str]:
+@remembering(16)
+def gist(text: str) -> frozenset[str]:
     """The words that carry meaning, cut short so that inflections agree in most languages."""
     meant = (word for word in words(_RESOLVED_DATE.sub(" ", text)) if word not in _EMPTY)
-    return {word if word.isdecimal() else _ENDING.sub("", word)[:4] for word in meant}
+    return frozenset(word if word.isdecimal() else _ENDING.sub("", word)[:4] for word in meant)

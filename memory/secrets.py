@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from .parsed import remembering
+
 Span = tuple[int, int]
 MASK = "[secret]"
 
@@ -112,10 +114,11 @@ def _cards(text: str) -> Iterator[Span]:
             yield match.span(1)
 
 
-def _spans(text: str) -> Iterator[Span]:
-    if _CUES.search(text):
-        yield from (match.span("value") for pattern in _GIVEN for match in pattern.finditer(text))
-        yield from _cards(text)
+@remembering(4)
+def _spans(text: str) -> tuple[Span, ...]:
+    if not _CUES.search(text):
+        return ()
+    return *(match.span("value") for pattern in _GIVEN for match in pattern.finditer(text)), *_cards(text)
 
 
 def holds_secret(text: str) -> bool:

@@ -1,7 +1,6 @@
 """How a newer statement stands to an older one, by rules that would rather keep both than guess."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from ebbing.schemas import Fact
@@ -10,6 +9,7 @@ from . import vocabulary as known
 from .attributes import Value, values
 from .clauses import PRONOUNS, Clause, clauses
 from .contradictions import denies, recounts, redoses, replaces, same_value, swaps
+from .parsed import remembering
 from .relation import Relation
 from .wording import stem, word_set
 
@@ -37,15 +37,10 @@ class _Claim(NamedTuple):
     values: list[Value]
 
 
-@lru_cache(maxsize=1024)
+@remembering(1024)
 def _parse(text: str, speaker: str | None) -> list[_Claim]:
     names = frozenset(map(str.casefold, _CAPITALISED.findall(text)))
     return [_Claim(clause, values(clause, names)) for clause in clauses(text, speaker)]
-
-
-def drop_parsed_text() -> None:
-    """For a forget or an erase: the parser's cache holds the latest sentences."""
-    _parse.cache_clear()
 
 
 def _claims(fact: Fact) -> list[_Claim]:

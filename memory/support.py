@@ -1,6 +1,7 @@
 """Whether what a user said bears a fact out. It compares words, so it catches inventions, not nuances."""
 
 import re
+from collections.abc import Sequence
 
 from ebbing.schemas import Fact, Turn
 
@@ -41,11 +42,11 @@ def supports(said: str, fact: Fact, previous: Turn | None) -> bool:
     return 2 * len(asked & claimed) > len(claimed)
 
 
-def _names(text: str) -> set[str]:
+def _names(text: str) -> frozenset[str]:
     return gist(" ".join(_CAPITALISED.findall(text))) - _CALENDAR
 
 
-def _overlaps(said: str, claimed: set[str], names: set[str]) -> bool:
+def _overlaps(said: str, claimed: frozenset[str], names: frozenset[str]) -> bool:
     """Much of the fact was said, or it is built on most of a short answer.
 
     Names count twice: they are all that survives when a model translates.
@@ -55,11 +56,11 @@ def _overlaps(said: str, claimed: set[str], names: set[str]) -> bool:
     return shared > 0 and (3 * shared >= len(claimed) or 2 * shared >= len(heard))
 
 
-def _only_asks(said: str, spoken: list[str]) -> bool:
+def _only_asks(said: str, spoken: Sequence[str]) -> bool:
     return said.endswith(("?", "？")) and _FIRST_PERSON.isdisjoint(spoken)
 
 
-def _reverses(spoken: list[str], fact: str) -> bool:
+def _reverses(spoken: Sequence[str], fact: str) -> bool:
     """The fact affirms a word that the user only denied."""
     if _NOT.isdisjoint(spoken) or not _NEGATIVE.isdisjoint(words(fact)):
         return False

@@ -4,7 +4,6 @@ import math
 import sys
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from ebbing.schemas import Memory
 
 from .decay import ends_at
 from .names import Link, links
+from .parsed import remembering
 from .profile import Profile
 from .terms import terms
 
@@ -82,7 +82,7 @@ def _size(memory: Memory) -> int:
     return _MEMORY_BYTES + texts + metadata + _ENTRY_BYTES * len(memory.history)
 
 
-@lru_cache(maxsize=64)
+@remembering(64)
 def _speaker_keys(speaker: str) -> tuple[str, ...]:
     return tuple(SPEAKER + term for term in terms(speaker))
 
@@ -174,7 +174,9 @@ class WorkingSet:
         return len(self._postings.get(key, ()))
 
     def cosines(self, vector: Vectors) -> Floats:
-        return (self._vectors[: len(self)] @ _on_grid(vector, _QUERY_GRID)).astype(np.float64)
+        # Row by row: for `@`, BLAS starts threads that go on spinning, on the cores of the next embedding.
+        cosines: Vectors = np.vecdot(self._vectors[: len(self)], _on_grid(vector, _QUERY_GRID))
+        return cosines.astype(np.float64)
 
     def having(self, key: str) -> Rows:
         return np.array(self._postings.get(key, ()), np.intp)

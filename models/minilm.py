@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +110,7 @@ class MiniLM:
         new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
         try:
             parts = [
-                self._threads.submit(self.embed_now, part) for part in chunks([*new.values()], _TEXTS_A_JOB)
+                self._threads.submit(self._vectors, part, 1) for part in chunks([*new.values()], _TEXTS_A_JOB)
             ]
         except RuntimeError:  # not the texts' fault: they must wait for the next start
             raise Unavailable("the process is exiting") from None
@@ -120,15 +120,24 @@ class MiniLM:
         return np.array([known[key] for key in keys], np.float32).reshape(-1, DIMENSIONS)
 
     def query_now(self, text: str) -> Vectors:
-        return self._vector(text, self._query_cores)
+        vector: Vectors = self._vectors([text], self._query_cores)[0]
+        return vector
 
     def embed_now(self, texts: Sequence[str]) -> Vectors:
-        """One text at a time: a quantised vector would otherwise depend on its batch."""
-        return np.array([self._vector(text, 1) for text in texts], np.float32).reshape(-1, DIMENSIONS)
+        parts = (self._vectors(part, 1) for part in chunks(texts, _TEXTS_A_JOB))
+        return np.concatenate([np.empty((0, DIMENSIONS), np.float32), *parts])
 
-    def _vector(self, text: str, cores: int) -> Vectors:
-        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
-        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        pooled: Vectors = self._model(cores).run(None, inputs)[0][0].sum(axis=0)
-        pooled /= np.linalg.norm(pooled)
+    def _vectors(self, texts: Sequence[str], cores: int) -> Vectors:
+        """One text a run: a quantised vector would otherwise depend on its batch.
+
+        Nothing comes between the runs, since each numpy call could mean another wait for the interpreter.
+        """
+        run, tokens = self._model(cores).run, [self._tokenizer.encode(text).ids for text in texts]
+        inputs = [
+            {"input_ids": [ids], "attention_mask": [[1] * len(ids)], "token_type_ids": [[0] * len(ids)]}
+            for ids in tokens
+        ]
+        states = np.concatenate([run(None, each)[0][0] for each in inputs])
+        pooled: Vectors = np.add.reduceat(states, [0, *accumulate(map(len, tokens[:-1]))])
+        pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
         return pooled

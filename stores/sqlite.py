@@ -88,8 +88,14 @@ class SQLiteStore:
         if not found:
             return []
         keys, blobs = zip(*found, strict=True)
-        cosines = vectors @ np.frombuffer(b"".join(blobs), np.float32).reshape(len(keys), -1).T
-        closest = {keys[i] for line in cosines for i in np.argsort(-line)[:limit] if line[i] >= floor}
+        stored, count = (
+            np.frombuffer(b"".join(blobs), np.float32).reshape(len(keys), -1),
+            min(limit, len(keys)),
+        )
+        cosines = (np.vecdot(stored, vector) for vector in vectors)  # `@` would leave BLAS's threads spinning
+        closest = {
+            keys[i] for line in cosines for i in np.argpartition(line, -count)[-count:] if line[i] >= floor
+        }
         return await self.get(user_id, list(closest))
 
     async def due(self, user_id: str, now: float, limit: int) -> list[Row]:

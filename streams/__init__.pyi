@@ -7,8 +7,8 @@ from .admin import group_sizes as group_sizes
 from .admin import partition_counts as partition_counts
 from .admin import topic_configs as topic_configs
 from .admin import topic_drift as topic_drift
-from .admin import was_repartitioned as was_repartitioned
 from .admin import topic_names as topic_names
+from .admin import was_repartitioned as was_repartitioned
 from .connection import Connection as Connection
 from .drift import duration as duration
 from .logs import changes_in as changes_in

@@ -64,7 +64,7 @@ async def _floor(users: Users, questions: Users) -> dict[str, list[float]]:
     model, chance = MiniLM(), np.random.default_rng(0)
 
     async def scan(vectors: Vectors, question: str) -> int:
-        return len(np.argpartition(vectors @ model.query_now(question), -TOP_N)[-TOP_N:])
+        return len(np.argpartition(np.vecdot(vectors, model.query_now(question)), -TOP_N)[-TOP_N:])
 
     width = model.embed_now(["warm up"]).shape[1]
     return {

@@ -10,7 +10,7 @@ hold, and some questions share no word with any answer. The peers have no releva
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -189,14 +189,13 @@ def _tables(tallies: Tallies, users: int) -> list[Table]:
 @contextmanager
 def _embedding_each_text_once() -> Iterator[None]:
     """Nothing here is timed, and a vector depends on its text alone, so all the stores share them."""
-    embed, known = MiniLM._vector, dict[str, NDArray[np.float32]]()
+    embed, known = MiniLM._vectors, dict[str, NDArray[np.float32]]()
 
-    def remembering(model: MiniLM, text: str, _cores: int) -> NDArray[np.float32]:
-        if text not in known:
-            known[text] = embed(model, text, 1)
-        return known[text]
+    def remembering(model: MiniLM, texts: Sequence[str], _cores: int) -> NDArray[np.float32]:
+        known.update({text: embed(model, [text], 1)[0] for text in texts if text not in known})
+        return np.array([known[text] for text in texts])
 
-    with patch.object(MiniLM, "_vector", remembering):
+    with patch.object(MiniLM, "_vectors", remembering):
         yield
 
 
