@@ -68,7 +68,8 @@ class MiniLM:
     def __init__(self, folder: Path | None = None, *, for_queries: bool = True) -> None:
         cores = os.cpu_count() or 1
         self._folder, self._query_cores = folder, min(cores, 2) if for_queries else 1
-        self._threads = ThreadPoolExecutor(min(cores, 4), "embed")
+        # One more than the cores, since a thread waits for the interpreter between texts.
+        self._threads = ThreadPoolExecutor(min(cores, 4) + 1, "embed")
         self._sessions: dict[int, Any] = {}
         self._loading = threading.Lock()
         # The local extractor embeds a sentence to tier it, moments before it is embedded to be stored.

@@ -109,6 +109,8 @@ class WeaviateStore:
         )
         self._objects_url = f"{parts.scheme}://{parts.netloc}/v1/objects/{collection}"
         self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        # The client's HTTP pool takes time quadratic in its connections, and keeps only 20 of them open.
+        self._rest_slots = asyncio.Semaphore(12)
         self._name, self._replication = collection, replication
         self._rows: Any = self._client.collections.use(collection, skip_argument_validation=True)
 
@@ -275,7 +277,8 @@ class WeaviateStore:
         return list(dict.fromkeys(item.properties["user_id"] for item in found.objects))
 
     async def create(self, row: Row) -> bool:
-        async with self._reaching(_HUGE_ROW_SECONDS if len(row.body) > _BATCH_BYTES else _TIMEOUT_SECONDS):
+        seconds = _HUGE_ROW_SECONDS if len(row.body) > _BATCH_BYTES else _TIMEOUT_SECONDS
+        async with self._rest_slots, self._reaching(seconds):
             try:
                 await self._rows.data.insert(_properties(row), uuid=_uuid(row.user_id, row.key))
             except UnexpectedStatusCodeError as error:
