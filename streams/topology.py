@@ -35,6 +35,7 @@ from .topics import Topics
 _REPLY_MARGIN_SECONDS = 0.05
 _LIVE_QUERY_SECONDS = 5
 _HARDENING_PAUSE_SECONDS = 0.5
+_HIT_BEAT_SECONDS = 0.25
 _URGENT_WIDTH = 16
 _CATCH_UP_SECONDS = 5
 
@@ -110,6 +111,8 @@ class Topology:
             deadline = delivery.received.timestamp() + allowed - min(_REPLY_MARGIN_SECONDS, allowed / 10)
             reply, hit = await agent.handle(query, address.request_id, deadline - time.time())
             if await self.replier.send(address, reply, delivery.origin) and hit:
+                # Hits leave together, on a beat, so that few queries share the machine with their counting.
+                await asyncio.sleep(-time.monotonic() % _HIT_BEAT_SECONDS)
                 await patiently(self.outbox.hit, hit)
             role.finish(delivery)
 

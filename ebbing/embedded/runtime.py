@@ -32,7 +32,7 @@ from .inbox import QUEUES, Entry, Inbox, Queue, origin_at
 from .logs import Logs
 from .outbox import LocalOutbox
 
-_HIT_DELAY_SECONDS = 0.25
+_HIT_DELAY_SECONDS = 0.05
 _MOST_UNCOUNTED_HITS = 2_000
 _DRAIN_SECONDS = 5
 
