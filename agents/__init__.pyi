@@ -14,6 +14,7 @@ from .learning import session_key as session_key
 from .letters import as_shown as as_shown
 from .letters import raw_record as raw_record
 from .letters import without_secret as without_secret
+from .pacing import Pacer as Pacer
 from .ports import Clock as Clock
 from .ports import Outbox as Outbox
 from .ports import wall_clock as wall_clock

@@ -39,6 +39,7 @@ from .journal import Journal
 from .learning import Learner, Pair, Proposal, session_key, surroundings
 from .operations import Operations, receipt
 from .outcomes import ERASED, settles
+from .pacing import Pacer
 from .ports import Clock, Outbox
 from .proposals import Proposer
 from .upkeep import Upkeep
@@ -123,6 +124,7 @@ class Consolidate:
         self._proposer = Proposer(extractor, embedder, rules.profile)
         self._operations = Operations(repository, rules.profile, rules.erasure_delay)
         self._upkeep = Upkeep(repository, outbox, embedder, rules.profile)
+        self._pacer = Pacer()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def handle(self, commands: Sequence[Command]) -> list[Reply | None]:
@@ -194,6 +196,7 @@ class Consolidate:
     async def _state(
         self, draft: Draft, learner: Learner, command: Learn | Perform, proposals: Sequence[Proposal]
     ) -> Reply | None:
+        await self._pacer.pause()
         if isinstance(command, Perform):
             draft.traceparent = None
             earlier = _earlier_answer(draft, command)

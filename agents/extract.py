@@ -24,6 +24,7 @@ from ebbing.stores import Repository
 
 from . import metrics
 from .failures import isolating, patiently
+from .pacing import Pacer
 from .ports import Clock, Outbox
 
 CONFLICT = "this user, session and turn_id were already used for other content"
@@ -78,7 +79,7 @@ class Extract:
     ) -> None:
         self._extractor, self._repository, self._outbox = extractor, repository, outbox
         self._profile, self._clock = profile, clock
-        self._recent = _RecentTurns()
+        self._recent, self._pacer = _RecentTurns(), Pacer()
 
     async def handle(self, batch: Sequence[AcceptedTurn]) -> None:
         """One user's turns, in order. On return each has a durable command or dead letter."""
@@ -128,14 +129,16 @@ class Extract:
     async def _extract(self, fresh: Sequence[AcceptedTurn], erased: Offsets) -> dict[str, Learn]:
         context = [item.turn for item in self._recent.before(fresh, erased)]
         turns = [item.turn for item in fresh]
+        await self._pacer.pause()
         proposals = await self._extractor.extract(turns, context)
         self._recent.add(fresh)
         return {
-            item.header.key: self._vetted(item, facts, previous)
+            item.header.key: await self._vetted(item, facts, previous)
             for item, facts, previous in zip(fresh, proposals, previous_turns(turns, context), strict=True)
         }
 
-    def _vetted(self, item: AcceptedTurn, proposed: Sequence[Fact], previous: Turn | None) -> Learn:
+    async def _vetted(self, item: AcceptedTurn, proposed: Sequence[Fact], previous: Turn | None) -> Learn:
+        await self._pacer.pause()
         facts = []
         for verdict in (vet(fact, item.turn, self._profile, previous) for fact in proposed):
             if isinstance(verdict, Fact):

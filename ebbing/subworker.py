@@ -5,7 +5,6 @@ also sends one when it is ready. Either takes the end of the socket for the othe
 """
 
 import asyncio
-import gc
 import multiprocessing
 import os
 import signal
@@ -36,7 +35,6 @@ class Subworker:
     def __init__(self, roles: Sequence[str], main: Callable[[socket.socket], None]) -> None:
         self._roles, self._listening = roles, Tasks()
         self._link, theirs = socket.socketpair()
-        gc.freeze()  # or the first collection in each process would copy the shared pages
         context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing
         self._process = context.Process(target=_begin, args=(main, theirs, self._link), daemon=True)
         self._process.start()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -56,6 +57,12 @@ def _session(weights: str, threads: int) -> Any:
     return onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
 
 
+def _give_way() -> None:
+    """A backlog's facts can wait for a query. Only on Linux is a priority the thread's own."""
+    if sys.platform == "linux":
+        os.nice(10)
+
+
 class MiniLM:
     """Facts take a core each, for throughput. With `for_queries` a query takes two, for latency.
 
@@ -69,8 +76,9 @@ class MiniLM:
         cores = os.cpu_count() or 1
         self._folder, self._query_cores = folder, min(cores, 2) if for_queries else 1
         # One more than the cores, since a thread waits for the interpreter between texts.
-        self._threads = ThreadPoolExecutor(min(cores, 4) + 1, "embed")
+        self._threads = ThreadPoolExecutor(min(cores, 4) + 1, "embed", _give_way)
         self._sessions: dict[int, Any] = {}
+        self._batches = 0
         self._loading = threading.Lock()
         # The local extractor embeds a sentence to tier it, moments before it is embedded to be stored.
         self._recent: FIFOCache[str, Vectors] = FIFOCache(_RECENT_VECTORS)
@@ -115,13 +123,17 @@ class MiniLM:
             ]
         except RuntimeError:  # not the texts' fault: they must wait for the next start
             raise Unavailable("the process is exiting") from None
-        made = dict(zip(new, chain(*await asyncio.gather(*map(asyncio.wrap_future, parts))), strict=True))
+        self._batches += 1
+        try:
+            made = dict(zip(new, chain(*await asyncio.gather(*map(asyncio.wrap_future, parts))), strict=True))
+        finally:
+            self._batches -= 1
         self._recent.update(made)
         known |= made
         return np.array([known[key] for key in keys], np.float32).reshape(-1, DIMENSIONS)
 
     def query_now(self, text: str) -> Vectors:
-        vector: Vectors = self._vectors([text], self._query_cores)[0]
+        vector: Vectors = self._vectors([text], 1 if self._batches else self._query_cores)[0]
         return vector
 
     def embed_now(self, texts: Sequence[str]) -> Vectors:

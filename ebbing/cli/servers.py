@@ -50,9 +50,11 @@ def worker(
     """Run the agents on Kafka and Weaviate."""
     from ebbing.stores import WeaviateStore  # noqa: F401 - imported once, for both processes
 
+    from ..garbage import collect_seldom
     from ..subworker import Subworker
     from ..worker import apart, run_worker
 
+    collect_seldom()
     roles = [name.value for name in role or Role]
     subworker = Subworker(others, partial(_subworker, others)) if (others := apart(roles)) else None
 

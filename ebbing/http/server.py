@@ -13,6 +13,7 @@ from ebbing.schemas import EbbingError, Misconfigured
 
 from ..client import Client
 from ..connecting import connect
+from ..garbage import collect_seldom
 from ..settings import Settings, reveal
 from ..signals import stop_on_signal
 from . import events, pages, reads, writes
@@ -78,6 +79,7 @@ async def serve(settings: Settings, host: str, port: int) -> None:
     client = connect(settings.model_copy(update={"url": None}))
     async with AsyncExitStack() as stack:
         await once_reachable(stack.enter_async_context, client)  # it may be started before the workers
+        collect_seldom()
         listener, app = listen(host, port), create_app(client, reveal(settings.api_key))
         async with serving(app, listener):
             where = "Kafka at " + ",".join(settings.kafka) if settings.kafka else f"data in {settings.data}"
