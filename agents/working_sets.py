@@ -2,14 +2,15 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ebbing.memory import Profile, WorkingSet, embedded_text
-from ebbing.schemas import Change, EbbingError
-from ebbing.stores import Found, Repository
+from ebbing.schemas import Change, EbbingError, chunks
+from ebbing.stores import DECODED_AT_ONCE, Found, Repository
 
 from . import metrics
 from .lanes import Tasks
@@ -33,9 +34,9 @@ class _Entry:
         return self.loaded and self.seq >= seq and not self.dirty and not self.lock.locked()
 
 
-def _fill(memories: WorkingSet, found: Found) -> None:
-    if found.memories:
-        memories.put(list(found.memories.values()), np.stack([found.vectors[key] for key in found.memories]))
+def _fill(memories: WorkingSet, found: Found, keys: Collection[str]) -> None:
+    if keys:
+        memories.put([found.memories[key] for key in keys], np.stack([found.vectors[key] for key in keys]))
 
 
 class WorkingSets:
@@ -98,7 +99,7 @@ class WorkingSets:
                 elif dirty:
                     found = await self._repository.get(user_id, dirty)
                     entry.memories.remove(dirty - found.memories.keys())
-                    _fill(entry.memories, found)
+                    _fill(entry.memories, found, found.memories)
             except EbbingError as error:
                 entry.dirty |= dirty
                 return error
@@ -108,8 +109,10 @@ class WorkingSets:
 
     async def _load(self, user_id: str, entry: _Entry, seq: int) -> None:
         decision = await self._repository.last_decision(user_id)
-        memories = WorkingSet(self._profile)
-        _fill(memories, await self._repository.memories(user_id))
+        memories, found = WorkingSet(self._profile), await self._repository.memories(user_id)
+        for keys in chunks(list(found.memories), DECODED_AT_ONCE):
+            _fill(memories, found, keys)
+            await asyncio.sleep(0)
         # Of a decision still in progress, only what the asker has seen published is sure to be stored.
         stored = min(seq, decision.ledger.seq) if decision.at else decision.ledger.seq
         entry.memories, entry.loaded, entry.seq = memories, True, max(entry.seq, stored)

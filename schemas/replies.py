@@ -13,6 +13,8 @@ Action = Literal[
     "stored", "duplicate", "replaced", "corrected", "forgotten", "restored",
     "pinned", "unpinned", "reinforced", "weakened", "unchanged", "ended", "erased", "imported",
 ]  # fmt: skip
+# A page of plain memories is told from results by its first item.
+Results = Annotated[tuple[Result, ...], Field(fail_fast=True)]
 
 
 class Receipt(Record):
@@ -47,7 +49,7 @@ class Reply(Message):
 
     request_id: str | None = None
     context: str | None = None
-    memories: tuple[Annotated[Result | Memory, Field(union_mode="left_to_right")], ...] | None = None
+    memories: Results | tuple[Memory, ...] | None = Field(None, union_mode="left_to_right")
     next_cursor: str | None = None
     explanation: str | None = None
     seq: int | None = Field(None, description="The answer includes the user's changes up to this one.")

@@ -10,6 +10,7 @@ from .records import Decision as Decision
 from .records import Ledger as Ledger
 from .records import Meta as Meta
 from .records import Note as Note
+from .repository import DECODED_AT_ONCE as DECODED_AT_ONCE
 from .repository import SHORTLIST as SHORTLIST
 from .repository import SHORTLIST_FLOOR as SHORTLIST_FLOOR
 from .repository import Found as Found

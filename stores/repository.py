@@ -9,13 +9,15 @@ from zlib import crc32
 
 from ebbing.memory import Profile, due_at, evictable, last_session, over_cap
 from ebbing.models import Vectors
-from ebbing.schemas import Change, Memory, Offsets, Record, covers, digest
+from ebbing.schemas import Change, Memory, Offsets, Record, chunks, covers, digest
 
 from .records import Decision, Ledger, Note
 from .rows import Kind, Row, Store
 
 SHORTLIST = 8
 SHORTLIST_FLOOR = 0.35
+DECODED_AT_ONCE = 1_000
+"""A large user is loaded in parts, with other users' queries in between."""
 _POSITIONS_PER_DECISION = 1_000_000
 _SWEEP_ROWS = 5_000
 _FENCE_LASTS = timedelta(days=1)
@@ -93,7 +95,11 @@ class Repository:
         return Found.of(await self._store.get(user_id, list(dict.fromkeys(keys))))
 
     async def memories(self, user_id: str) -> Found:
-        return Found.of(await self._store.scan(user_id, ["active", "closed"]))
+        found = Found()
+        for part in chunks(await self._store.scan(user_id, ["active", "closed"]), DECODED_AT_ONCE):
+            found |= Found.of(part)
+            await asyncio.sleep(0)
+        return found
 
     async def keys(self, user_id: str) -> dict[str, Kind]:
         """All that an erase removes."""

@@ -35,6 +35,7 @@ from .topic_bytes import topic_bytes
 
 _DUE = 20
 _CALLS = 20
+_SECOND_LOOK_SECONDS = 6
 _MB = 2**20
 _HEADINGS = ["step", "write, ms", "cold recall, ms", "hot recall, ms", f"sweep of {_DUE} due, ms"]
 
@@ -173,7 +174,8 @@ async def _cluster(
         for step in steps:
             await sentences.fill(store, settings, step)
             times = await _times(client, settings, step)
-            await _visit(client, step.users)
+            # A sweep looks again after a pause, and would take the next step's due memories before they are timed.
+            await asyncio.gather(_visit(client, step.users), asyncio.sleep(_SECOND_LOOK_SECONDS))
             rows.append([step.label, *times, _ram(worker) / _MB, _cache_bytes(port) / _MB])
     stored = sum(len(step.users) * step.memories + _DUE for step in steps)
     sizes: list[list[Cell]] = [

@@ -53,6 +53,7 @@ async def _idle(options: Options, known: list[str], questions: list[str]) -> Tab
         async with deployment.client() as client:
             await fill(client, {_USER: known})
             over = await timed(recalling(client, _USER), questions)
+            empty = await timed(lambda _: client.ask({"user_id": _USER, "view": "wait"}), questions)
         worker.kill()
         brokers = ",".join(settings.kafka)
         async with round_trips(deployment.folder, brokers, settings.topic_prefix, reply_bytes) as exchange:
@@ -60,6 +61,7 @@ async def _idle(options: Options, known: list[str], questions: list[str]) -> Tab
     rows: list[list[Cell]] = [
         ["Ebbing over Kafka", *spread(over)],
         ["Ebbing in-process", *spread(inside)],
+        ["a query that asks for nothing, through Faust", *spread(empty)],
         ["bare aiokafka round trip", *spread(bare)],
         ["in-process + 2 round trips", percentile(inside, 50) + 2 * percentile(bare, 50), None],
         ["mem0 on the same Weaviate", *spread(_mem0(options, known, questions[WARM_UP:]))],
