@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 # Where a record has two names for one field, the earlier wins.
 _NAMES = {
@@ -18,6 +18,16 @@ _NAMES = {
     "metadata": "metadata",
     "schema_version": "schemaversion",
 }
+_CLOCK = re.compile(
+    r"\s*([01]?\d|2[0-3])[:.][0-5]\d([:.]\d\d(\.\d+)?)?( ?[ap]m)?( ?(z|[+-]\d\d:?\d\d))?\s*", re.I
+)
+
+
+class DayAndTime(NamedTuple):
+    """A timestamp that was written in two fields."""
+
+    day: str
+    time: str
 
 
 def bare(name: str) -> str:
@@ -46,8 +56,8 @@ def named_fields(record: Mapping[str, Any]) -> dict[str, Any]:
     fields = {field: record[name] for field, name in names.items()}
     if bare(names.get("timestamp", "")) == "date" and isinstance(day := fields["timestamp"], str):
         time = next((value for name, value in record.items() if bare(name) == "time"), None)
-        if day and isinstance(time, str) and ":" not in day:
-            fields["timestamp"] = f"{day} {time}"
+        if day and ":" not in day and isinstance(time, str) and _CLOCK.fullmatch(time):
+            fields["timestamp"] = DayAndTime(day, time)
     return fields
 
 

@@ -12,7 +12,8 @@ _NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 _EPOCH = re.compile(r"\d{9,13}(\.\d+)?")
 _COMPACT = re.compile(r"(19|20)\d{6}(\d{4}|\d{6})?")
 _DOTTED_TIME = re.compile(r"(?<=\d[ T])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.])")
-_ALL_SHORT = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
+_MAY_BE_YEAR_FIRST = re.compile(r"\d\d-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])(?!\d)")
+_COLON_TIME = re.compile(r"(?<![\d+-])\d\d?:\d\d")
 _YEAR_FIRST = re.compile(r"\d{4}")
 # dateutil reads GMT+2 as POSIX does, two hours west; everybody else means east.
 _ZONE_NOISE = re.compile(r"(GMT|UTC)(?=[+-]\d)|\s*\([^)]*\)$")
@@ -47,12 +48,12 @@ class Calendar:
         return moment if moment.tzinfo else moment.replace(tzinfo=self.zone)
 
     def _parse(self, text: str) -> datetime:
-        if self.day_first is None and _ALL_SHORT.match(text):
+        if self.day_first is None and _MAY_BE_YEAR_FIRST.match(text):
             raise Invalid(
                 f"{text} may begin with its year: write that in full, or pass --day-first or --month-first"
             )
-        # To both parsers the dot of 10.15 begins a fraction.
-        text = _DOTTED_TIME.sub(lambda time: ":".join(filter(None, time.groups())), text)
+        if not _COLON_TIME.search(text):  # to both parsers the dot of 10.15 begins a fraction
+            text = _DOTTED_TIME.sub(lambda time: ":".join(filter(None, time.groups())), text)
         try:
             return parser.parse(text) if _COMPACT.fullmatch(text) else datetime.fromisoformat(text)
         except ValueError:

@@ -11,6 +11,7 @@ from ebbing.schemas import Invalid, Turn, digest, validate
 
 from .conversations import messages
 from .exports import is_header
+from .fields import DayAndTime
 from .files import Bad, Item
 from .json_values import HEAD_LINES, json_values
 from .moments import Calendar
@@ -66,6 +67,15 @@ def _checked(fields: dict[str, Any], calendar: Calendar) -> Turn:
     return turn.changed(content=unicodedata.normalize("NFC", turn.content).replace("\xa0", " ").strip())
 
 
+def _identified(fields: dict[str, Any], calendar: Calendar, ids: _Ids, position: tuple[int, int]) -> Turn:
+    """Stores hold ids that were made without a `time` field, so it must stay out of them."""
+    if not isinstance(apart := fields.get("timestamp"), DayAndTime):
+        return ids.give(_checked(fields, calendar), position)
+    timed = _checked(fields | {"timestamp": " ".join(apart)}, calendar)
+    dated = ids.give(_checked(fields | {"timestamp": apart.day}, calendar), position)
+    return dated.changed(timestamp=timed.timestamp)
+
+
 def read_turns(text: TextIO, user_id: str | None, calendar: Calendar) -> Iterator[Placed | Bad]:
     """The format is told by content. `user_id` is for the records that name none.
 
@@ -87,6 +97,6 @@ def _read(text: TextIO, user_id: str | None, calendar: Calendar) -> Iterator[Pla
                 yield message
                 continue
             try:
-                yield Placed(message.where, ids.give(_checked(message.value, calendar), (number, index)))
+                yield Placed(message.where, _identified(message.value, calendar, ids, (number, index)))
             except Invalid as error:
                 yield Bad(message.where, str(error))

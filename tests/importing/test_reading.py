@@ -329,3 +329,25 @@ def test_a_display_name_does_not_merge_the_users_of_two_conversations():
         "2",
         "guest",
     ]
+
+
+def test_a_time_beside_a_date_changes_no_id_so_nothing_is_learned_twice():
+    days = [said("Hello", user_id="ann", date="2025-01-31")] * 2
+    timed = [turn | {"time": time} for turn, time in zip(days, ["10:15", "2.30 pm"], strict=True)]
+    plain, exact = (
+        [t for _, t in read_turns(io.StringIO(lines(each)), None, UNSAID)] for each in (days, timed)
+    )
+    assert [turn.turn_id for turn in exact] == [turn.turn_id for turn in plain]
+    assert [turn.timestamp.hour for turn in exact] == [10, 14]
+
+
+@pytest.mark.parametrize("time", ["N/A", "morning", "350ms", "45", "1738332000", "2025-01-31T14:00:00Z"])
+def test_a_time_field_that_is_no_time_of_day_leaves_the_date_alone(time):
+    text = lines([said("Hello", user_id="ann", date="2025-01-31", time=time)])
+    ((_, turn),) = read_turns(io.StringIO(text), None, UNSAID)
+    assert turn.timestamp == datetime(2025, 1, 31, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("text", ["14:00 31.01.25", "01-31-25 14:00", "2025-01-31 15.00+01:00"])
+def test_a_date_with_one_reading_is_taken_whatever_its_punctuation(text):
+    assert UNSAID.read(text) == datetime(2025, 1, 31, 14, tzinfo=UTC)
