@@ -135,10 +135,10 @@ class Operations:
     async def _import(self, draft: Draft, request: Import, embeddings: Embeddings) -> Receipt:
         vectors = embeddings.of(request.memories)
         memories = [_owned_by(draft.user_id, memory) for memory in request.memories]
-        draft.read(await self._repository.get(draft.user_id, (memory.id for memory in memories)))
+        draft.read(await self._repository.get(draft.user_id, (m.id for m in (*request.memories, *memories))))
         before = len(draft.known.memories)
-        for memory, vector in zip(memories, vectors, strict=True):
-            if memory.id not in draft.known.memories:
+        for given, memory, vector in zip(request.memories, memories, vectors, strict=True):
+            if given.id not in draft.known.memories and memory.id not in draft.known.memories:
                 draft.known.vectors[memory.id] = vector
                 draft.write("added", memory, "imported")
         return receipt(draft, "imported", count=len(draft.known.memories) - before)

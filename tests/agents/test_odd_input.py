@@ -142,3 +142,10 @@ async def test_a_round_trip_for_the_same_user_keeps_the_ids(embedded, bees, memo
 async def test_an_export_of_large_memories_is_imported_in_parts(embedded, bees):
     large = [bees.changed(id=str(uuid4()), quote="é" * 1_500_000) for _ in range(3)]
     assert await embedded.import_memories("copy", large) == 3
+
+
+async def test_a_stored_id_that_only_looks_marked_is_not_imported_again(embedded, bees, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("ebbing.agents.operations.imported_id", lambda _, memory_id, **__: memory_id)
+        await embedded.import_memories("u", [bees.changed(id="3f2b1c9a-77d1-8e02-9c11-0a1b2c3d4e5f")])
+    assert await embedded.import_memories("u", await embedded.export("u")) == 0
