@@ -9,7 +9,7 @@ from prometheus_client.samples import Sample
 
 from ebbing.schemas import Record
 
-# Moments and limits, which mean nothing when added up.
+# Moments and limits mean nothing when added up.
 _NOT_AMOUNTS = ("_created", "_start_time_seconds", "_max_fds", "_info")
 
 

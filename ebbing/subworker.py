@@ -10,15 +10,19 @@ import os
 import signal
 import socket
 import sys
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from ebbing.agents import Tasks
 from ebbing.schemas import EbbingError, encode
 
 from .health import Health
 
+_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 _ANSWER_SECONDS = 2
+_STOP_SECONDS = 22  # it drains for up to 10, and stops for up to 10
 _LONGEST_REPORT = 2**24
 
 
@@ -35,12 +39,15 @@ class Subworker:
     def __init__(self, roles: Sequence[str], main: Callable[[socket.socket], None]) -> None:
         self._roles, self._listening = roles, Tasks()
         self._link, theirs = socket.socketpair()
-        context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing
+        context: Any = multiprocessing.get_context(_START_METHOD)
         self._process = context.Process(target=_begin, args=(main, theirs, self._link), daemon=True)
         self._process.start()
         theirs.close()
-        self._asking, self._stopping = asyncio.Lock(), False
+        self._asking = asyncio.Lock()
+        self._stop_by: float | None = None
         self._reports: asyncio.Queue[Health] = asyncio.Queue()
+        self._writer: asyncio.StreamWriter | None = None
+        self._last_metrics = ""
         self.ready = asyncio.Event()
 
     @property
@@ -49,41 +56,50 @@ class Subworker:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        reader, self._writer = await asyncio.open_connection(sock=self._link, limit=_LONGEST_REPORT)
-        self._writer.write(b"\n")
+        reader, writer = await asyncio.open_connection(sock=self._link, limit=_LONGEST_REPORT)
+        writer.write(b"\n")
+        self._writer = writer
         self._listening.start(self._listen(reader))
         try:
             yield
         finally:
-            self.stop()
-            await asyncio.to_thread(self._process.join)
+            await asyncio.to_thread(self._process.join, max(self.stop() - time.monotonic(), 0))
+            status = self._process.exitcode
+            self._process.kill()
             await self._listening.stop()
-            self._writer.close()
+            writer.close()
+        if status not in (0, -signal.SIGTERM):
+            raise EbbingError(f"the process of {', '.join(self._roles)} did not stop in order")
 
-    def stop(self) -> None:
-        """It drains first, as a worker does."""
-        if not self._stopping:
-            self._stopping = True
+    def stop(self) -> float:
+        """It drains first, as a worker does. Returns when it must have ended."""
+        if self._stop_by is None:
+            self._stop_by = time.monotonic() + _STOP_SECONDS
             self._process.terminate()
+        return self._stop_by
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         with suppress(ConnectionError):
             async for line in reader:
                 health = Health.model_validate_json(line)
+                self._last_metrics = health.metrics
                 self._reports.put_nowait(health)
                 if health.parts:
                     self.ready.set()
-        if not self._stopping:
+        self._writer = None
+        if self._stop_by is None:
             raise EbbingError(f"the process of {', '.join(self._roles)} has ended")
 
     async def health(self) -> Health:
-        silent = Health(parts=dict.fromkeys(self._roles, False))
+        """Without an answer it is not ready, and its last metrics stand, so that no counter runs backwards."""
+        parts = dict.fromkeys(self._roles, False)
         with suppress(TimeoutError):
             async with asyncio.timeout(_ANSWER_SECONDS), self._asking:
-                self._reports = asyncio.Queue()
-                self._writer.write(b"\n")
-                return silent + await self._reports.get()
-        return silent
+                if self._writer and not self._writer.is_closing():
+                    self._reports = asyncio.Queue()
+                    self._writer.write(b"\n")
+                    parts |= (await self._reports.get()).parts
+        return Health(parts=parts, metrics=self._last_metrics)
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate, chain
 from pathlib import Path
@@ -60,7 +61,8 @@ def _session(weights: str, threads: int) -> Any:
 def _give_way() -> None:
     """A backlog's facts can wait for a query. Only on Linux is a priority the thread's own."""
     if sys.platform == "linux":
-        os.nice(10)
+        with suppress(OSError):  # a sandbox may forbid it
+            os.nice(10)
 
 
 class MiniLM:

@@ -1,6 +1,7 @@
 """A text has one vector, however it gets there."""
 
 import random
+from unittest.mock import Mock
 
 import numpy as np
 
@@ -35,3 +36,8 @@ async def test_a_vector_is_the_same_as_a_query_in_any_batch_and_when_remembered(
         vectors[:] = 0
     assert (await model.embed([])).shape == (0, 384)
     await model.close()
+
+
+async def test_facts_are_embedded_where_a_thread_may_not_lower_its_priority(monkeypatch):
+    monkeypatch.setattr("os.nice", Mock(side_effect=PermissionError))
+    assert (await MiniLM().embed(["I row."])).shape == (1, 384)

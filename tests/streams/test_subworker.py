@@ -1,5 +1,7 @@
 """A worker that writes answers queries from a second process, and the two live and die together."""
 
+import asyncio
+import multiprocessing
 import os
 import signal
 
@@ -7,7 +9,9 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from ebbing import subworker
 from ebbing.health import Health
+from ebbing.schemas import EbbingError
 from harness.deployments import Deployment
 from harness.waiting import eventually
 
@@ -42,6 +46,31 @@ async def test_killing_either_process_of_a_cluster_worker_ends_the_other(worker,
     assert await ended(family[1 - victim])
     if victim:
         assert worker.process.wait() == 1 and "recall has ended" in worker.output.read_text()
+
+
+def _report_then_wait(link):
+    async def work():
+        async with subworker.reporting(link) as announce:
+            announce(lambda: Health(parts={"recall": True}, metrics="retries_total 3\n"))
+            await asyncio.Event().wait()
+
+    asyncio.run(work())
+
+
+async def test_a_stalled_second_process_is_not_ready_keeps_its_counts_and_is_killed_at_the_stop(monkeypatch):
+    monkeypatch.setattr(subworker, "_ANSWER_SECONDS", 0.3)
+    monkeypatch.setattr(subworker, "_STOP_SECONDS", 0.3)
+    monkeypatch.setattr(subworker, "_START_METHOD", "spawn")  # as off Linux; this process has threads
+    others = multiprocessing.active_children()
+    child = subworker.Subworker(["recall"], _report_then_wait)
+    (process,) = (psutil.Process(p.pid) for p in multiprocessing.active_children() if p not in others)
+    assert await child.health() == Health(parts={"recall": False})
+    with pytest.raises(EbbingError, match="did not stop in order"):
+        async with child.running():
+            await child.ready.wait()
+            process.suspend()
+            assert await child.health() == Health(parts={"recall": False}, metrics="retries_total 3\n")
+    assert await ended(process) and (await child.health()).parts == {"recall": False}
 
 
 def test_amounts_add_up_over_processes_and_moments_do_not():
