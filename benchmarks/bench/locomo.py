@@ -147,6 +147,7 @@ def run(options: Options) -> list[Table]:
         f" {questions}. No LLM. The first row is the default. Recall@k is the share of a question's evidence"
         " turns among the first k distinct turns cited, a day after the last turn. Forgetting off is a profile"
         f" with no decay and lifetimes of 100 years; `blend` keeps its own recency term. mem0 holds each"
-        f" whole turn under its speaker's name, in a store for each conversation. {peer.METHOD} {_CREDIT}"
+        f" whole turn under its speaker's name, in a store for each conversation. {peer.METHOD} So its BM25 has no"
+        f" stems, and its entity boost is off. {_CREDIT}"
     )
     return [Table(_TITLE, headings, rows, note)]

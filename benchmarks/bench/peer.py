@@ -17,7 +17,7 @@ VERSION = "2.2.1"
 STORES = {"qdrant": "Qdrant", "faiss": "FAISS"}
 METHOD = (
     f"mem0 {VERSION} runs in its own process with telemetry off and Ebbing's own embedder, and without its"
-    " optional spaCy and fastembed, which would add work."
+    " optional spaCy and fastembed, which would cost it time and improve its ranking."
 )
 _REQUIREMENTS = (
     f"mem0ai=={VERSION}",
