@@ -1,6 +1,5 @@
 """A worker that writes answers queries from a second process, and the two live and die together."""
 
-import asyncio
 import multiprocessing
 import os
 import signal
@@ -13,6 +12,7 @@ from ebbing import subworker
 from ebbing.health import Health
 from ebbing.schemas import EbbingError
 from harness.deployments import Deployment
+from harness.idler import report_then_wait
 from harness.waiting import eventually
 
 
@@ -48,21 +48,12 @@ async def test_killing_either_process_of_a_cluster_worker_ends_the_other(worker,
         assert worker.process.wait() == 1 and "recall has ended" in worker.output.read_text()
 
 
-def _report_then_wait(link):
-    async def work():
-        async with subworker.reporting(link) as announce:
-            announce(lambda: Health(parts={"recall": True}, metrics="retries_total 3\n"))
-            await asyncio.Event().wait()
-
-    asyncio.run(work())
-
-
 async def test_a_stalled_second_process_is_not_ready_keeps_its_counts_and_is_killed_at_the_stop(monkeypatch):
     monkeypatch.setattr(subworker, "_ANSWER_SECONDS", 0.3)
     monkeypatch.setattr(subworker, "_STOP_SECONDS", 0.3)
     monkeypatch.setattr(subworker, "_START_METHOD", "spawn")  # as off Linux; this process has threads
     others = multiprocessing.active_children()
-    child = subworker.Subworker(["recall"], _report_then_wait)
+    child = subworker.Subworker(["recall"], report_then_wait)
     (process,) = (psutil.Process(p.pid) for p in multiprocessing.active_children() if p not in others)
     assert await child.health() == Health(parts={"recall": False})
     with pytest.raises(EbbingError, match="did not stop in order"):
