@@ -66,10 +66,19 @@ class Journal:
         await asyncio.shield(self.commits.start(self._carry_out(decision, vectors, again)))
 
     async def _carry_out(self, decision: Decision, vectors: Mapping[str, Vectors], again: bool) -> None:
+        has_deleted = False
+
+        async def is_left_to_us() -> bool:
+            """Applying it again deletes first. Having begun, we must go on, whoever else has finished."""
+            if has_deleted:
+                return not await self._repository.overtaken(decision)
+            return await self._repository.unfinished(decision)
+
         async def attempt() -> None:
-            nonlocal again
+            nonlocal again, has_deleted
             uncertain, again = again, True
-            if not (uncertain and await self._repository.overtaken(decision)):
+            if not uncertain or await is_left_to_us():
+                has_deleted |= uncertain
                 await self._repository.apply(decision, vectors, self._clock(), uncertain)
                 await self._publish(decision)
                 await self._repository.finish(decision.ledger, self._clock())

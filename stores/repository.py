@@ -160,20 +160,26 @@ class Repository:
         ledger = decision.ledger
         return bool(await self._store.get(ledger.user_id, [f"decision:{ledger.number + 1}"]))
 
+    async def unfinished(self, decision: Decision) -> bool:
+        """False once any writer has carried it out."""
+        latest = await self.last_decision(decision.ledger.user_id)
+        return (latest.ledger.number, latest.at is None) <= (decision.ledger.number, False)
+
     async def apply(
         self, decision: Decision, vectors: Mapping[str, Vectors], now: datetime, again: bool
     ) -> None:
         """Outcomes become visible after the memories that they stand for."""
         user_id, number = decision.ledger.user_id, decision.ledger.number
         rows = self._rows(decision, vectors)
-        # Repeating an interrupted write would not mend Weaviate's indexes; deleting first does.
-        if doomed := [*decision.deleted, *(row.key for row in rows if again)]:
+        memories, proofs = [r for r in rows if r.vector is not None], [r for r in rows if r.vector is None]
+        doomed = list(decision.deleted)
+        if again:
+            # Repeating an interrupted write would not mend Weaviate's indexes; deleting first does. But a sound
+            # outcome or note must never be absent: another writer may be deciding the same commands again.
+            doomed += [*(row.key for row in memories), *await self._store.half_written(proofs)]
+        if doomed:
             await self._store.delete(user_id, doomed)
-        fence = [_fence(user_id, number - 1, now)] if number > 1 else []
-        await self._store.put(
-            [row for row in rows if row.vector is not None],
-            [row for row in rows if row.vector is None] + fence,
-        )
+        await self._store.put(memories, proofs + ([_fence(user_id, number - 1, now)] if number > 1 else []))
 
     async def finish(self, ledger: Ledger, now: datetime) -> None:
         """Replace the decision, which holds text, by its ledger."""

@@ -50,6 +50,9 @@ class Store(Protocol):
     async def put(self, *stages: Sequence[Row]) -> None:
         """Upsert, durably. No row is visible before all those of earlier stages."""
 
+    async def half_written(self, rows: Sequence[Row]) -> list[str]:
+        """Of one user's rows that have a `due`, the keys of those that are stored but missing from an index."""
+
     async def delete(self, user_id: str, keys: Sequence[str]) -> None: ...
 
     async def prune(self, now: float) -> None:

@@ -112,6 +112,9 @@ class SQLiteStore:
         with self._db.transaction() as connection:
             connection.executemany(f"REPLACE {_VALUES}", [_columns(row) for rows in stages for row in rows])
 
+    async def half_written(self, rows: Sequence[Row]) -> list[str]:
+        return []  # a write is one transaction
+
     async def delete(self, user_id: str, keys: Sequence[str]) -> None:
         self._db.query(
             f"DELETE FROM rows WHERE user_id = ? AND key IN {_ANY}", user_id, json.dumps(list(keys))

@@ -327,6 +327,21 @@ class WeaviateStore:
         if result.has_errors:  # when a shard fails, only the first object is flagged
             raise Unavailable("Weaviate failed a write")
 
+    async def half_written(self, rows: Sequence[Row]) -> list[str]:
+        damaged: list[str] = []
+        for part in chunks(rows, _BATCH):
+            user_id = part[0].user_id
+            by_id = _with_ids(user_id, (row.key for row in part))
+            indexed = [
+                _labelled(user_id, "kind", {row.kind for row in part}),
+                *(Filter.by_property(name).greater_or_equal(0) for name in ("position", "due")),
+            ]
+            # In this order, a row that is written meanwhile is not taken for damaged.
+            stored, _ = await self._page(len(part), filters=by_id)
+            sound, _ = await self._page(len(part), filters=Filter.all_of([by_id, *indexed]))
+            damaged += {row.key for row in stored} - {row.key for row in sound}
+        return damaged
+
     async def delete(self, user_id: str, keys: Sequence[str]) -> None:
         for part in chunks(keys, _BATCH):
             await self._delete(_with_ids(user_id, part))

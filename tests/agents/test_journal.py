@@ -24,6 +24,7 @@ from ebbing.schemas import (
     Reinforce,
     Sweep,
     Turn,
+    Unavailable,
     encode,
 )
 from ebbing.stores import Database, Repository, SQLiteStore
@@ -75,6 +76,7 @@ class Stalling:
 
 class World:
     def __init__(self, database, embedder, clock):
+        self.database = database
         self.repository = Repository(SQLiteStore(database), PROFILE, timedelta(days=30))
         self.outbox, self.embedder, self.clock = ListOutbox(), embedder, clock
         self.stalled, self.go = asyncio.Event(), asyncio.Event()
@@ -125,6 +127,68 @@ async def test_a_turn_takes_effect_once_through_a_crash_though_the_retry_is_word
     (memory,) = await world.stored()
     assert memory.fact == ("The user is an apiarist" if step == "persist" else "User keeps bees")
     assert len({change.id for change in world.outbox.changes}) == 2
+
+
+class Held(SQLiteStore):
+    """Waits before its first `put`, and says so."""
+
+    def __init__(self, database):
+        super().__init__(database)
+        self.holding, self.go = asyncio.Event(), asyncio.Event()
+
+    async def put(self, *stages):
+        self.holding.set()
+        await self.go.wait()
+        await super().put(*stages)
+
+
+async def test_a_turn_is_known_as_applied_while_a_former_owner_writes_its_decision_again(world):
+    turn = world.learn(0, "User keeps bees")
+    _, first = await world.stall("finish", [turn])
+    store, usual = Held(world.database), world.repository
+    world.repository = Repository(store, PROFILE, timedelta(days=30))
+    second = asyncio.create_task(world.writer().handle([turn]))
+    await store.holding.wait()
+    world.repository = usual
+    world.go.set()
+    await first
+    await world.writer().handle([world.learn(0, "The user is an apiarist")])
+    store.go.set()
+    await second
+    assert [memory.fact for memory in await world.stored()] == ["User keeps bees"]
+    assert len({change.id for change in world.outbox.changes if change.verb == "applied"}) == 1
+
+
+async def test_a_retry_leaves_alone_a_decision_that_another_writer_has_carried_out(world, monkeypatch):
+    turn, publish, failed = world.learn(0, "User keeps bees"), world.outbox.publish, []
+
+    async def fail_once_another_is_done(*arguments):
+        if not failed:
+            failed.append(True)
+            await world.writer().handle([turn])
+            monkeypatch.setattr(world.repository, "apply", None)  # were it killed now, it would have deleted
+            raise Unavailable("the broker is away")
+        await publish(*arguments)
+
+    monkeypatch.setattr(world.outbox, "publish", fail_once_another_is_done)
+    await world.writer().handle([turn])
+    assert len(await world.stored()) == 1 and not world.outbox.letters
+
+
+async def test_a_writer_that_has_deleted_writes_again_though_another_has_finished(world, monkeypatch):
+    turn = world.learn(0, "User keeps bees")
+    _, first = await world.stall("finish", [turn])
+    put = SQLiteStore.put
+
+    async def fail_once_the_first_is_done(*_):
+        monkeypatch.setattr(SQLiteStore, "put", put)
+        world.go.set()
+        await first
+        raise Unavailable("the store is away")
+
+    monkeypatch.setattr(SQLiteStore, "put", fail_once_the_first_is_done)
+    await world.writer().handle([turn])
+    assert len(await world.stored()) == 1
 
 
 async def test_a_sweep_finds_a_decision_that_nobody_delivers_again(world, clock):

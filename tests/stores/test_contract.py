@@ -102,6 +102,13 @@ async def test_what_is_due_is_found_and_spent_rows_are_pruned(store):
     assert await store.due_users(20, 9) == []
 
 
+async def test_only_a_stored_row_that_an_index_misses_is_half_written(store):
+    sound, absent, damaged = (Row("ann", key, "outcome", "", 1_000_000, 5.0) for key in "abc")
+    await store.put([sound, damaged._replace(due=None)])
+    expected = [] if isinstance(store, SQLiteStore) else ["c"]
+    assert await store.half_written([sound, absent, damaged]) == expected
+
+
 async def test_every_acknowledged_vector_survives_weaviate_being_killed_in_mid_write(launcher, tmp_path):
     acknowledged, vectors, running = [], unit_vectors(2), True
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ebbing import Client
-from ebbing.schemas import After, DeadlineExceeded, TurnFailed
+from ebbing.schemas import After, DeadlineExceeded, TurnFailed, encode
 from harness.scripted_llm import ScriptedLLM
 
 from .checker import Evidence, check
@@ -137,6 +137,7 @@ def run_chaos(plan: Plan, folder: Path, say: Callable[[str], None] = print) -> R
             target = ClusterTarget(stack, folder, plan.seed, plan.workers, plan.stock_commits, **settings)
         schedule = _Schedule(plan, target, llm, say)
         workload, evidence = asyncio.run(_drive(plan, target, schedule))
+    (folder / "changes.jsonl").write_bytes(b"\n".join(map(encode, evidence.changes)))
     seen = {
         "turns accepted": workload.accepted,
         "turns delivered twice": workload.duplicates,
