@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.errors import OutOfOrderSequenceNumber
 
+from ebbing.agents import Tasks
 from ebbing.schemas import MAX_RECORD_BYTES, NotFound, Origin
 
 from .connection import Connection, reaching_kafka, started
@@ -31,10 +33,22 @@ class Sender:
         self._connection, self._durable, self._timeout = connection, durable, timeout
         self._metadata: Any = None
         self._asked_at = 0.0
-        self._asking = asyncio.Lock()
+        self._retiring = Tasks()
+        self._asking, self._replacing = asyncio.Lock(), asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        self._producer = AIOKafkaProducer(
+        self._producer = await self._started()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        # With the broker away, stopping would wait for ever on records that no caller was promised.
+        stopping = asyncio.create_task(self._producer.stop())
+        if (await asyncio.wait([stopping], timeout=3))[1]:
+            stopping.cancel()
+        await self._retiring.stop()
+
+    async def _started(self) -> Any:
+        producer = AIOKafkaProducer(
             **self._connection.options(),
             enable_idempotence=self._durable,
             acks="all" if self._durable else 1,
@@ -44,15 +58,15 @@ class Sender:
         )
         if not self._durable:
             # aiokafka would name each reply topic at every refresh, which brings a deleted one back.
-            self._producer.client.add_topic = lambda _: None
-        await started(self._producer, self._producer.stop, self._connection)
-        return self
+            producer.client.add_topic = lambda _: None
+        return await started(producer, producer.stop, self._connection)
 
-    async def __aexit__(self, *_: object) -> None:
-        # With the broker away, stopping would wait for ever on records that no caller was promised.
-        stopping = asyncio.create_task(self._producer.stop())
-        if (await asyncio.wait([stopping], timeout=3))[1]:
-            stopping.cancel()
+    async def _replace(self, spent: Any) -> None:
+        """A batch that failed has used up its sequence numbers. The broker refuses all that follow the gap."""
+        async with self._replacing:
+            if self._producer is spent:
+                self._producer = await self._started()
+                self._retiring.start(spent.stop())  # it first delivers what others are waiting for
 
     @property
     def fault(self) -> BaseException | None:
@@ -78,22 +92,22 @@ class Sender:
         return len(self._metadata.partitions_for_topic(topic) or ()) if self._metadata else 0
 
     async def send(self, records: Iterable[Outgoing]) -> list[Origin]:
-        deliveries = []
+        producer, deliveries = self._producer, []
         try:
             async with reaching_kafka(self._timeout):
                 for topic, key, value, headers, partition in records:
-                    known = await self._producer.partitions_for(topic)
+                    known = await producer.partitions_for(topic)
                     if partition is None:
                         partition = partition_of(key, len(known))
                     elif partition not in known:
-                        await self._producer.client.force_metadata_update()
+                        await producer.client.force_metadata_update()
                     deliveries.append(
-                        await self._producer.send(
-                            topic, value, key.encode(), partition, headers=list(headers)
-                        )
+                        await producer.send(topic, value, key.encode(), partition, headers=list(headers))
                     )
                 stored = [await asyncio.shield(delivery) for delivery in deliveries]
-        except BaseException:
+        except BaseException as error:
             self._asked_at = 0
+            if isinstance(error.__cause__, OutOfOrderSequenceNumber):
+                await self._replace(producer)
             raise
         return [Origin(topic=item.topic, partition=item.partition, offset=item.offset) for item in stored]
