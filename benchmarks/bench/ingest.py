@@ -2,7 +2,7 @@
 
 Every turn states one new fact. Ebbing is timed from the first publish to the last turn's outcome event. mem0
 is timed on both of its embedded stores, with one `add` a turn, and also with a caller who gathers each user's
-turns into one `add`. Its backlog is cut short, which favours it, because it slows as its store grows.
+turns into one `add`. Its backlog is cut short, since it slows as its store grows.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ Run = tuple[str, int, float, int]
 
 
 def run(options: Options) -> list[Table]:
-    many, lone, seconds = (30, 64, 1) if options.quick else (500, 500, 3)
+    many, lone, seconds = (30, 64, 1) if options.quick else (500, 500, 10)
     shapes = {
         f"Ingest of {many} users × 10 turns": backlog(many, 10),
         f"Ingest of {lone:,} users × 1 turn": backlog(lone, 1),
