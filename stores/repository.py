@@ -163,7 +163,9 @@ class Repository:
     async def unfinished(self, decision: Decision) -> bool:
         """False once any writer has carried it out."""
         latest = await self.last_decision(decision.ledger.user_id)
-        return (latest.ledger.number, latest.at is None) <= (decision.ledger.number, False)
+        if latest.ledger.number == decision.ledger.number:
+            return latest.at is not None
+        return latest.ledger.number < decision.ledger.number
 
     async def apply(
         self, decision: Decision, vectors: Mapping[str, Vectors], now: datetime, again: bool

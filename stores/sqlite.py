@@ -88,10 +88,8 @@ class SQLiteStore:
         if not found:
             return []
         keys, blobs = zip(*found, strict=True)
-        stored, count = (
-            np.frombuffer(b"".join(blobs), np.float32).reshape(len(keys), -1),
-            min(limit, len(keys)),
-        )
+        stored = np.frombuffer(b"".join(blobs), np.float32).reshape(len(keys), -1)
+        count = min(limit, len(keys))
         cosines = (np.vecdot(stored, vector) for vector in vectors)  # `@` would leave BLAS's threads spinning
         closest = {
             keys[i] for line in cosines for i in np.argpartition(line, -count)[-count:] if line[i] >= floor
