@@ -48,10 +48,11 @@ interop: $(INSTALLED) ## Run the Spring, NestJS and FastStream examples on real 
 schemas: $(INSTALLED) ## Regenerate docs/asyncapi.json and docs/schemas/
 	$(BIN)/python tools/asyncapi.py
 
-lint: $(INSTALLED) ## Check style and types
+lint: $(INSTALLED) ## Check style, types and imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python tools/check_imports.py
 
 check-wheel: $(INSTALLED) ## Build the wheel, then install and run it outside the checkout
 	$(BIN)/python tools/check_wheel.py

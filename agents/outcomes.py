@@ -1,4 +1,4 @@
-"""Waits for turns to be applied."""
+"""How a turn can end, and waiting until it has."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ebbing.schemas import After, Change, Origin, TurnFailed, covers, turn_key
 from ebbing.stores import Repository
 
-from .extract import CONFLICT
-
+CONFLICT = "this user, session and turn_id were already used for other content"
+MISTAKEN = "it was taken for a repeat of a turn that was being erased: send it again"
 ERASED = "the user was erased after this turn was accepted"
 
 

@@ -13,7 +13,7 @@ from ebbing.schemas import Change, EbbingError, chunks
 from ebbing.stores import DECODED_AT_ONCE, Found, Repository
 
 from . import metrics
-from .lanes import Tasks
+from .tasks import Tasks
 
 _EVENT_PATIENCE_SECONDS = 0.25
 _ENTRY_BYTES = 2_000

@@ -79,13 +79,16 @@ class Settings(BaseSettings):
     openai_base_url: Url | None = Field(
         None, validation_alias="OPENAI_BASE_URL", description="Any OpenAI-compatible endpoint."
     )
-    llm_model: str = Field("gpt-4.1-mini", description="The model that extracts and judges.")
+    llm_model: str = Field("gpt-6-luna", description="The model that extracts and judges.")
     llm_concurrency: PositiveInt = Field(64, description="LLM calls in flight, per process.")
     llm_timeout_seconds: PositiveFloat = Field(60, description="For one LLM call.")
     embedding_model: str | None = Field(
         None, description="An OpenAI embedding model, instead of local MiniLM."
     )
     model_dir: Path | None = Field(None, description="A copy of the MiniLM repository, for use offline.")
+
+    extractor: Any = Field(None, description="Your own extractor, as `pkg.module:name`.")
+    embedder: Any = Field(None, description="Your own embedder, as `pkg.module:name`.")
 
     profile: str = Field("default", description="A shipped profile's name, or a TOML file.")
     policy: Policy = Field("balanced", description="Ranking, where a query names none.")
@@ -105,6 +108,8 @@ class Settings(BaseSettings):
             raise ValueError("EBBING_WEAVIATE is set but EBBING_KAFKA is not: set both, or neither")
         if bool(self.kafka_username) != bool(self.kafka_password):
             raise ValueError("set both EBBING_KAFKA_USERNAME and EBBING_KAFKA_PASSWORD, or neither")
+        if self.embedder and self.embedding_model:
+            raise ValueError("set EBBING_EMBEDDER or EBBING_EMBEDDING_MODEL, not both")
         if self.audit_window_seconds > self.erasure_target_seconds:
             raise ValueError("the audit window cannot be longer than the erasure target")
         if self.outcome_retention_seconds <= self.retention_seconds:
@@ -127,6 +132,10 @@ class Settings(BaseSettings):
     @property
     def uses_llm(self) -> bool:
         return bool(self.openai_api_key or self.openai_base_url)
+
+    @property
+    def extracts_locally(self) -> bool:
+        return not (self.uses_llm or self.extractor)
 
     @property
     def source(self) -> str:

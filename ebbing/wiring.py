@@ -1,9 +1,13 @@
 """Builds the models, the store and the agents from settings, for both runtimes."""
 
 import logging
+import pkgutil
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from functools import cached_property
+from typing import Any
+
+from typing_extensions import get_protocol_members
 
 from ebbing import models, stores
 from ebbing.agents import Clock, Consolidate, Evict, Extract, Outbox, Recall, WriteRules
@@ -11,7 +15,7 @@ from ebbing.models import Embedder, Extractor
 from ebbing.schemas import Misconfigured, Unavailable
 from ebbing.stores import Meta, Repository, Store
 
-from .profile_files import load_profile
+from .profiles.loading import load_profile
 from .settings import Settings, reveal
 
 log = logging.getLogger("ebbing")
@@ -30,6 +34,20 @@ def weaviate_store(settings: Settings, suffix: str = "") -> "stores.WeaviateStor
     )
 
 
+def _plugged_in(setting: str, given: Any, protocol: type) -> Any:
+    """An object, or a class to call without arguments, or the import path of either."""
+    try:
+        found = pkgutil.resolve_name(given) if isinstance(given, str) else given
+        model = found() if isinstance(found, type) else found
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise Misconfigured(f"{setting}: cannot load {given!r}: {error}") from error
+    if missing := sorted(name for name in get_protocol_members(protocol) if not hasattr(model, name)):
+        raise Misconfigured(
+            f"{setting}: {type(model).__name__} lacks {', '.join(missing)}: see ebbing.{protocol.__name__}"
+        )
+    return model
+
+
 class Wiring:
     """Each part is built when first needed, so a role loads only what it uses. `stack` closes them."""
 
@@ -44,7 +62,9 @@ class Wiring:
     def embedder(self) -> Embedder:
         settings = self._settings
         embedder: Embedder
-        if not settings.embedding_model:
+        if settings.embedder:
+            embedder = _plugged_in("EBBING_EMBEDDER", settings.embedder, Embedder)
+        elif not settings.embedding_model:
             embedder = models.MiniLM(settings.model_dir, for_queries=self._for_queries)
         elif settings.uses_llm:
             key = reveal(settings.openai_api_key)
@@ -58,7 +78,9 @@ class Wiring:
     def extractor(self) -> Extractor:
         settings = self._settings
         extractor: Extractor
-        if settings.uses_llm:
+        if settings.extractor:
+            extractor = _plugged_in("EBBING_EXTRACTOR", settings.extractor, Extractor)
+        elif settings.uses_llm:
             extractor = models.LLMExtractor(
                 self.profile,
                 model=settings.llm_model,
@@ -94,12 +116,12 @@ class Wiring:
         rules = WriteRules(
             profile=self.profile,
             reconciliation=settings.reconciliation,
-            judged=settings.uses_llm,
+            judged=not settings.extracts_locally,
             source=settings.source,
             erasure_delay=settings.topics.erasure_delay if settings.kafka else timedelta(0),
         )
         agent = Consolidate(self.extractor, self.embedder, repository, outbox, rules, self._clock)
-        self._stack.push_async_callback(agent.journal.commits.stop, 2)
+        self._stack.push_async_callback(agent.committer.commits.stop, 2)
         return agent
 
     def recall(self, repository: Repository) -> Recall:

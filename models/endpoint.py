@@ -18,7 +18,7 @@ from ebbing.schemas import (
     digest,
 )
 
-from .suspects import Suspects
+from .poison_requests import PoisonDetector
 
 T = TypeVar("T")
 
@@ -56,12 +56,20 @@ class BadRequest(Exception):
 
 class Endpoint:
     def __init__(
-        self, model: str, api_key: str | None, base_url: str | None, max_in_flight: int, timeout: float
+        self,
+        model: str,
+        setting: str,
+        api_key: str | None,
+        base_url: str | None,
+        max_in_flight: int,
+        timeout: float,
     ) -> None:
+        """`setting` is the variable that names the model."""
         self.model = model
+        self._advice = f"set {setting} to a model that it has"
         self._timeout = timeout
         self._slots = asyncio.Semaphore(max_in_flight)
-        self._suspects = Suspects()
+        self._poison = PoisonDetector()
         # Local servers need no key, but the client insists on one.
         self._client = openai.AsyncOpenAI(
             api_key=api_key or "none", base_url=base_url, timeout=timeout, max_retries=0
@@ -74,7 +82,7 @@ class Endpoint:
             # The client's timeout is per read, which a server that trickles would never reach.
             async with self._slots, asyncio.timeout(self._timeout):
                 raw = await self._client.post(path, body={"model": self.model, **body}, cast_to=bytes)
-            self._suspects.answered()
+            self._poison.answered()
             return decode(reply, raw)
         except (TimeoutError, openai.APITimeoutError):
             failure = Stumbled(f"the LLM endpoint did not answer within {self._timeout:g} s")
@@ -85,14 +93,17 @@ class Endpoint:
         except Invalid:
             failure = Denied(f"the answer to {path} is not the OpenAI API's; check OPENAI_BASE_URL")
         CALLS.labels("rejected" if isinstance(failure, BadRequest) else "unavailable").inc()
-        if isinstance(failure, Stumbled) and self._suspects.convicts(digest(body)):
+        if isinstance(failure, Stumbled) and self._poison.is_poison(digest(body)):
             failure = TurnFailed(f"{failure}, time after time, while it served others")
         # Raised out here so that the provider's error, which may echo a turn, is not chained to it.
         raise failure
 
     def refused_form(self, error: BadRequest) -> Denied:
         """Only for a request that held no user's text, since this repeats the provider's words."""
-        return Denied(f"the LLM endpoint refuses every request for {self.model!r}: {error.detail[:300]}")
+        return Denied(
+            f"the LLM endpoint refuses every request for {self.model!r} ({self._advice}): "
+            + error.detail[:300]
+        )
 
     async def close(self) -> None:
         await self._client.close()
@@ -109,5 +120,5 @@ class Endpoint:
         if status == 401:
             return Denied(f"{answer}: check OPENAI_API_KEY")
         if status in (402, 403):
-            return Denied(f"{answer}: OPENAI_API_KEY may not use the model {self.model!r}")
-        return Denied(f"{answer}: it has no model {self.model!r}, or OPENAI_BASE_URL is wrong")
+            return Denied(f"{answer}: OPENAI_API_KEY may not use the model {self.model!r}: {self._advice}")
+        return Denied(f"{answer}: it has no model {self.model!r}: {self._advice}, or check OPENAI_BASE_URL")

@@ -25,9 +25,11 @@ from .codec import load_json as load_json
 from .codec import validate as validate
 from .commands import Command as Command
 from .commands import DeadLetter as DeadLetter
+from .commands import DeadLetterState as DeadLetterState
 from .commands import Hit as Hit
 from .commands import HitCount as HitCount
 from .commands import Learn as Learn
+from .commands import ListedDeadLetter as ListedDeadLetter
 from .commands import Perform as Perform
 from .commands import Reinforce as Reinforce
 from .commands import Repair as Repair
@@ -56,6 +58,10 @@ from .queries import After as After
 from .queries import Filters as Filters
 from .queries import Policy as Policy
 from .queries import Query as Query
+from .queries import Ranked as Ranked
+from .queries import Reinforcing as Reinforcing
+from .queries import Rendering as Rendering
+from .queries import Timing as Timing
 from .queries import View as View
 from .replies import Action as Action
 from .replies import Fault as Fault

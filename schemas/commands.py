@@ -118,3 +118,11 @@ class DeadLetter(Message):
     user_id: str | None = None
     record: str | None = Field(None, description="The record as it came, if it is at hand.")
     encoding: Literal["utf-8", "base64"] = "utf-8"
+
+
+DeadLetterState = Literal["open", "applied", "erased"]
+
+
+class ListedDeadLetter(DeadLetter):
+    state: DeadLetterState = "open"
+    """Only an open one keeps its record."""

@@ -36,12 +36,12 @@ class Filters(Record):
 
     model_config = ConfigDict(extra="forbid")
 
-    tier: OneOrMore[Tier] = ()
-    category: OneOrMore[Id] = ()
-    agent_id: OneOrMore[Id] = ()
-    session_id: OneOrMore[Id] = ()
-    entity: OneOrMore[Id] = ()
-    metadata: Metadata = {}
+    tier: OneOrMore[Tier] = Field((), description="Has this tier.")
+    category: OneOrMore[Id] = Field((), description="Is in this category of the profile.")
+    agent_id: OneOrMore[Id] = Field((), description="Was stated to this agent.")
+    session_id: OneOrMore[Id] = Field((), description="Was stated in this session.")
+    entity: OneOrMore[Id] = Field((), description="Mentions this name, in any case.")
+    metadata: Metadata = Field({}, description="Has these values in its metadata.")
     since: OptionalMoment = Field(None, description="Last stated at or after this moment.")
     until: OptionalMoment = Field(None, description="First stated before this moment.")
 
@@ -63,22 +63,42 @@ class Addressed(Message):
     reply_to: OptionalId = None
 
 
-class Query(Addressed):
+# A query's options, in the groups that the HTTP routes take.
+class Timing(Record):
+    timeout_ms: int = Field(
+        5_000,
+        gt=0,
+        le=600_000,
+        description="Answer or fail within this. On Kafka it counts from the record's time.",
+    )
+    min_seq: int = Field(0, ge=0, description="Answer from a state that includes this `seq` of a receipt.")
+
+
+class Ranked(Record):
     q: Annotated[
         str, Field(max_length=MAX_CONTENT_CHARS), BeforeValidator(lambda q: "" if q is None else q)
-    ] = ""
+    ] = Field("", description="What the agent wants to know. Empty ranks by importance and retention.")
+    top_n: int = Field(5, ge=1, le=1_000, description="The most matches to return.")
+    policy: Policy | None = Field(None, description="The ranking. By default the deployment's.")
+    at: OptionalMoment = Field(
+        None, description="Answer from the memories valid then. This never reinforces."
+    )
+
+
+class Reinforcing(Record):
+    reinforce: bool = Field(True, description="Count the matches as hits, which slows their fading.")
+
+
+class Rendering(Record):
+    max_tokens: int | None = Field(None, ge=1, description="The context's budget. Safety facts go first.")
+
+
+class Query(Timing, Rendering, Reinforcing, Ranked, Addressed):
     view: View = "context"
-    timeout_ms: int = Field(5_000, gt=0, le=600_000, description="Counted from the broker's timestamp.")
-    top_n: int = Field(5, ge=1, le=1_000)
-    max_tokens: int | None = Field(None, ge=1)
-    policy: Policy | None = None
-    reinforce: bool = True
     filters: Annotated[Filters, BeforeValidator(lambda filters: filters or {})] = Field(
         default_factory=Filters
     )
-    at: OptionalMoment = Field(None, description="Answer from the memories that are valid at this moment.")
     after: OneOrMore[After] = Field((), max_length=MAX_BATCH_TURNS)
-    min_seq: int = Field(0, ge=0, description="Answer from a state that includes this `seq`.")
     memory_id: OptionalId = Field(None, description="For `history` and `explain`.")
     status: OneOrMore[Status] = Field(("active",), description="For `list`.")
     as_stored: bool = Field(

@@ -4,7 +4,7 @@ from typing import Any
 
 from ebbing.agents import Tally
 
-from .driver import App
+from .faust_patches import App
 
 WINDOWS_KEPT = 2
 

@@ -14,12 +14,12 @@ from typing import Any, TypeVar
 import faust
 from faust.types import TP, Message
 
-from ebbing.agents import Lanes, Outbox, Tasks, explained, patiently, wall_clock
+from ebbing.agents import Outbox, Tasks, UserQueues, explained, patiently, wall_clock
 from ebbing.schemas import MAX_RECORD_BYTES, DeadLetter, Invalid, Origin, decode
 
-from .connection import Connection
-from .driver import App
-from .reader import Reader
+from .faust_patches import App
+from .kafka.connection import Connection
+from .kafka.reader import Reader
 from .topics import ORIGIN_HEADER, Topics
 
 T = TypeVar("T")
@@ -140,7 +140,7 @@ class Role:
             for _, delivery in batch:
                 self.finish(delivery)
 
-        lanes = Lanes(handle_and_finish, self.tasks, width=width, batch=batch)
+        lanes = UserQueues(handle_and_finish, self.tasks, width=width, batch=batch)
         self.on_release.append(lanes.abandon)
         return lambda user_id, item, delivery: lanes.submit(user_id, (item, delivery))
 

@@ -26,9 +26,9 @@ from ebbing.schemas import (
 )
 
 from .hit_table import HitTable
-from .outbox import KafkaOutbox
-from .reader import Reader
-from .replying import Replier
+from .kafka.outbox import KafkaOutbox
+from .kafka.reader import Reader
+from .kafka.replying import Replier
 from .role import Delivery, Role
 from .topics import Topics
 
@@ -64,7 +64,7 @@ class Topology:
                     await self.replier.send(command.address, reply, command.origin)
 
         submit = {False: role.lanes(apply, width), True: role.lanes(apply, _URGENT_WIDTH)}
-        role.on_release.append(agent.journal.distrust)
+        role.on_release.append(agent.committer.distrust)
 
         @role.agent(self.topics["commands"], self.topics["commands.urgent"])
         def commands(delivery: Delivery) -> None:

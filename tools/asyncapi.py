@@ -9,7 +9,12 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from ebbing.schemas import CONTENT_TYPE, Change, DeadLetter, Query, Reply, Request, Turn
 from ebbing.streams import Topics
-from ebbing.streams.addressing import CORRELATION_HEADERS, LAST_REPLY_HEADER, PARTITION_HEADER, TOPIC_HEADERS
+from ebbing.streams.kafka.addressing import (
+    CORRELATION_HEADERS,
+    LAST_REPLY_HEADER,
+    PARTITION_HEADER,
+    TOPIC_HEADERS,
+)
 
 Json = dict[str, Any]
 DOCS = Path(__file__).parent.parent / "docs"

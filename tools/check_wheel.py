@@ -1,13 +1,16 @@
-"""Build the wheel, check what it holds, then install and run it outside the checkout."""
+"""Build the wheel from the Docker image's files, check what it holds, then install and run it outside the checkout."""
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
+
+from docker.utils import exclude_paths
 
 ROOT = Path(__file__).resolve().parent.parent
 IMPORT_EVERYTHING = """
@@ -51,13 +54,35 @@ def run(folder: Path, *command: str | Path) -> None:
         sys.exit(status)
 
 
+def docker_context(folder: Path) -> Path:
+    """A copy of what .dockerignore lets through, as Docker's own client reads it."""
+    patterns = [
+        line for line in (ROOT / ".dockerignore").read_text().splitlines() if not line.startswith("#")
+    ]
+    for name in exclude_paths(str(ROOT), patterns):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    return folder
+
+
 def main(folder: Path) -> None:
-    run(folder, sys.executable, "-m", "build", "--quiet", "--outdir", folder, ROOT)
+    source = docker_context(folder / "source")
+    run(folder, sys.executable, "-m", "build", "--quiet", "--outdir", folder, source)
     (wheel,) = folder.glob("*.whl")
     check_contents(wheel)
     programs = folder / "venv" / "bin"
     run(folder, sys.executable, "-m", "venv", programs.parent)
-    run(folder, programs / "pip", "install", "--quiet", "--no-compile", "-c", ROOT / "constraints.txt", wheel)
+    run(
+        folder,
+        programs / "pip",
+        "install",
+        "--quiet",
+        "--no-compile",
+        "-c",
+        source / "constraints.txt",
+        wheel,
+    )
     run(folder, programs / "python", "-c", IMPORT_EVERYTHING)
     run(folder, programs / "ebbing", "--help")
     run(folder, programs / "ebbing", "demo")

@@ -18,8 +18,8 @@ from mcp import Client as Host
 from mcp import StdioServerParameters
 
 from ebbing import Client, Embedded, Memory, Settings, connect
+from ebbing.admin.rebuild import rebuild
 from ebbing.importing import HEADER
-from ebbing.operations.rebuild import rebuild
 from harness.deployments import EBBING, Deployment
 
 from .common import Cell, Options, Table, check, facts, percentile, queries

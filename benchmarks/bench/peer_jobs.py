@@ -67,7 +67,7 @@ def _memory(store: str, llm: Env | None = None, **config: Any) -> Memory:
         {
             "vector_store": {"provider": store, "config": {"embedding_model_dims": 384, **own, **config}},
             "embedder": {"config": {"api_key": "unused"}},
-            "llm": {"config": {"model": "gpt-4.1-mini", "api_key": "unused", **access}},
+            "llm": {"config": {"model": "scripted", "api_key": "unused", **access}},
             "history_db_path": f"{folder}/history.db",
         }
     )

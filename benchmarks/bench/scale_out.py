@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from itertools import count
 
 from ebbing import Client, Settings
+from ebbing.runtime.cluster.worker import ROLES
 from ebbing.streams import group_sizes, partition_of
-from ebbing.worker import ROLES
 from harness.deployments import Deployment, Process
 from harness.scripted_llm import ScriptedLLM
 from harness.waiting import eventually

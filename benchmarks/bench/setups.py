@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 from ebbing import Client, Embedded, Memory, Settings, load_profile
+from ebbing.admin.sweep import sweep
 from ebbing.memory import attribute_of, born
-from ebbing.operations.sweep import sweep
 from ebbing.schemas import Fact, HistoryEntry
 
 from .common import check, percentile

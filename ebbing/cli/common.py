@@ -9,7 +9,7 @@ import typer
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from ..client import Client
+    from ..clients.base import Client
 
 T = TypeVar("T")
 _ID_CHARS = 36
@@ -63,7 +63,7 @@ def client_for(data: Path | None, url: str | None, *, create: bool = False) -> "
 
         if not (settings.data / FILE_NAME).is_file():
             raise Misconfigured(f"there is no store in {settings.data}: check --data, or pass --url")
-        from ..embedded import Embedded
+        from ..runtime.embedded import Embedded
 
         return Embedded(settings, warm=False)
     return connect(settings)

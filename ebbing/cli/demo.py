@@ -17,13 +17,13 @@ def demo(
     async def work() -> None:
         import logging
 
-        from ..demo import run_demo
-        from ..logging_setup import configure_logging
+        from ..runtime.logging_setup import configure_logging
         from ..settings import Settings
         from .render import show
+        from .story import run_demo
 
         configure_logging("text", logging.WARNING)
-        local = {"openai_api_key": None, "openai_base_url": None, "embedding_model": None}
+        local = {"openai_api_key": None, "openai_base_url": None, "embedding_model": None, "extractor": None}
         await run_demo(Settings.load().model_copy(update={} if llm else local), show)
 
     run(work())

@@ -11,7 +11,7 @@ import typer
 from .common import AsJson, run
 
 if TYPE_CHECKING:
-    from ..scoring import Report
+    from ..evaluation.scoring import Report
 
 
 def evaluate(
@@ -35,8 +35,8 @@ def evaluate(
 
 
 async def _score(file: Path | None, split: str, profile: str | None) -> "Report":
-    from ..evaluation import score
-    from ..golden import SHIPPED, read_golden
+    from ..evaluation.golden import SHIPPED, read_golden
+    from ..evaluation.run import score
     from ..settings import Settings
 
     conversations, settings = read_golden(file or SHIPPED, split), Settings.load(profile=profile)
@@ -45,7 +45,7 @@ async def _score(file: Path | None, split: str, profile: str | None) -> "Report"
 
 
 def _summary(report: "Report") -> Iterator[str]:
-    from ..scoring import MEASURES
+    from ..evaluation.scoring import MEASURES
 
     yield f"extractor {report.extractor}, {report.user_turns} user turns\n"
     for name, share in report.measures.items():

@@ -16,8 +16,8 @@ def mcp(
 
     async def work() -> None:
         from ..connecting import connect
-        from ..logging_setup import configure_logging
-        from ..mcp_server import build_server
+        from ..mcp.server import build_server
+        from ..runtime.logging_setup import configure_logging
         from ..settings import Settings
 
         settings = Settings.load(data=data, url=url)

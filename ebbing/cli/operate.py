@@ -22,7 +22,7 @@ def doctor(data: Data = None, as_json: AsJson = False) -> None:
     """Check each dependency and name the fix. Exits with 1 on a fault."""
 
     async def work() -> bool:
-        from ..operations.doctor import examine
+        from ..admin.doctor import examine
 
         faulty = False
         async for finding in examine(data):
@@ -54,7 +54,7 @@ def rebuild(
         return track(users, "users", total, console=console, transient=True, disable=not console.is_terminal)
 
     async def work() -> None:
-        from ..operations.rebuild import rebuild
+        from ..admin.rebuild import rebuild
         from ..settings import Settings
 
         written = await rebuild(Settings.load(data=data), replace=replace, progress=progress)
@@ -74,7 +74,7 @@ def sweep(
         raise typer.BadParameter("--days and --json need --dry-run")
 
     async def work() -> None:
-        from ..operations import sweep
+        from ..admin import sweep
         from ..settings import Settings
 
         settings = Settings.load(data=data)
@@ -101,7 +101,7 @@ def list_letters(data: Data = None, url: Url = None, as_json: AsJson = False) ->
     """Show each one's origin, time, state, user and cause; with --json, its record too."""
 
     async def work() -> None:
-        from ..operations.dead_letters import list_letters
+        from ..admin.dead_letters import list_letters
         from ..settings import Settings
 
         letters = await list_letters(Settings.load(data=data, url=url))
@@ -129,7 +129,7 @@ def retry(
     """Send them again. Safe to repeat. Exits with 1 if one could not be sent."""
 
     async def work() -> bool:
-        from ..operations.dead_letters import retry
+        from ..admin.dead_letters import retry
         from ..settings import Settings
 
         settings = Settings.load(data=data, url=url)

@@ -1,19 +1,20 @@
-"""The options of a query, shared by `recall`, `explain` and `memories`."""
+"""The options of a query, shared by `recall`, `explain` and `memories`.
+
+Their defaults, limits and choices are those of `ebbing.schemas.Query`, which checks them.
+"""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 Words = Annotated[str, typer.Argument(metavar="QUERY", help="What the agent wants to know.")]
-Policy = Annotated[
-    Literal["balanced", "product", "blend"] | None, typer.Option(help="Instead of the deployment's ranking.")
-]
+Policy = Annotated[str | None, typer.Option(metavar="NAME", help="Instead of the deployment's ranking.")]
 At = Annotated[
     str | None, typer.Option(metavar="TIME", help="As of this moment, such as 2025-01-31; UTC by default.")
 ]
-TopN = Annotated[int, typer.Option("--top-n", "-n", min=1, help="The most matches to return.")]
-MaxTokens = Annotated[int | None, typer.Option(min=1, help="The context's budget.")]
+TopN = Annotated[int | None, typer.Option("--top-n", "-n", help="The most matches to return.")]
+MaxTokens = Annotated[int | None, typer.Option(help="The context's budget.")]
 Filter = Annotated[
     list[str] | None,
     typer.Option(
@@ -72,3 +73,8 @@ def filters(pairs: list[str] | None) -> dict[str, Any]:
         else:
             chosen.setdefault(name, []).append(value)
     return chosen
+
+
+def given(at: At, where: Filter, **options: Any) -> dict[str, Any]:
+    options |= {"at": moment("--at", at), "filters": filters(where)}
+    return {name: value for name, value in options.items() if value is not None}

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from .common import AsJson, Data, MemoryId, Url, User, answer, call, full_id, warn
-from .query_options import At, Filter, MaxTokens, Policy, TopN, Words, filters, moment
+from .query_options import At, Filter, MaxTokens, Policy, TopN, Words, given
 
 if TYPE_CHECKING:
     from ebbing.schemas import Memory, Reply, Result
 
-    from ..client import Client
+    from ..clients.base import Client
 
 
 class Shown(StrEnum):
@@ -21,11 +21,6 @@ class Shown(StrEnum):
     superseded = "superseded"
     evicted = "evicted"
     all = "all"
-
-
-def _options(policy: Policy, at: At, top_n: TopN, max_tokens: MaxTokens, where: Filter) -> dict[str, Any]:
-    given = {"policy": policy, "top_n": top_n, "max_tokens": max_tokens}
-    return given | {"at": moment("--at", at), "filters": filters(where)}
 
 
 def _results(reply: "Reply") -> "list[Result]":
@@ -37,7 +32,7 @@ def recall(
     user: User,
     policy: Policy = None,
     at: At = None,
-    top_n: TopN = 5,
+    top_n: TopN = None,
     max_tokens: MaxTokens = None,
     where: Filter = None,
     reinforce: Annotated[bool, typer.Option(help="Count the matches as hits, which hardens them.")] = True,
@@ -49,7 +44,7 @@ def recall(
     from .render import plain, results_table
 
     async def work(client: "Client") -> "Reply":
-        options = _options(policy, at, top_n, max_tokens, where)
+        options = given(at, where, policy=policy, top_n=top_n, max_tokens=max_tokens)
         return await client.context(user, query, reinforce=reinforce, **options)
 
     reply = call(data, url, work)
@@ -66,7 +61,7 @@ def explain(
     user: User,
     policy: Policy = None,
     at: At = None,
-    top_n: TopN = 5,
+    top_n: TopN = None,
     max_tokens: MaxTokens = None,
     where: Filter = None,
     data: Data = None,
@@ -77,7 +72,7 @@ def explain(
     from .render import plain, results_table
 
     async def work(client: "Client") -> "Reply":
-        options = _options(policy, at, top_n, max_tokens, where)
+        options = given(at, where, policy=policy, top_n=top_n, max_tokens=max_tokens)
         return await client.explain(user, query, await full_id(client, user, memory_id), **options)
 
     reply = call(data, url, work)
@@ -105,9 +100,7 @@ def memories(
         raise typer.BadParameter("--at lists what was valid then, whatever its status is now: drop --status")
     chosen = status or [Shown.active]
     wanted: Any = [s.value for s in Shown if s != Shown.all and (s in chosen or Shown.all in chosen)]
-    found = call(
-        data, url, lambda c: c.memories(user, status=wanted, filters=filters(where), at=moment("--at", at))
-    )
+    found = call(data, url, lambda c: c.memories(user, status=wanted, **given(at, where)))
     answer(as_json, found, memories_table(found) if found else "No such memories.")
 
 
@@ -161,7 +154,7 @@ def tail(
     as_json: AsJson = False,
 ) -> None:
     """Follow the change events. On a data folder, print those that it keeps."""
-    from ..embedded import Embedded
+    from ..runtime.embedded import Embedded
     from .render import change_line
 
     async def work(client: "Client") -> None:

@@ -32,7 +32,7 @@ def serve(
 
     async def work() -> None:
         from .. import http
-        from ..logging_setup import configure_logging
+        from ..runtime.logging_setup import configure_logging
         from ..settings import Settings
 
         # With a cluster set, the server holds no state, and a data folder has nothing to hold.
@@ -50,9 +50,9 @@ def worker(
     """Run the agents on Kafka and Weaviate."""
     from ebbing.stores import WeaviateStore  # noqa: F401 - imported once, for both processes
 
-    from ..garbage import collect_seldom
-    from ..subworker import Subworker
-    from ..worker import apart, run_worker
+    from ..runtime.cluster.subworker import Subworker
+    from ..runtime.cluster.worker import apart, run_worker
+    from ..runtime.gc_tuning import collect_seldom
 
     collect_seldom()
     roles = [name.value for name in role or Role]
@@ -65,7 +65,7 @@ def worker(
 
 
 def _subworker(roles: list[str], link: "socket") -> None:
-    from ..worker import run_subworker
+    from ..runtime.cluster.worker import run_subworker
 
     try:
         run(run_subworker(_worker_settings(), roles, link))
@@ -74,7 +74,7 @@ def _subworker(roles: list[str], link: "socket") -> None:
 
 
 def _worker_settings() -> "Settings":
-    from ..logging_setup import configure_logging
+    from ..runtime.logging_setup import configure_logging
     from ..settings import Settings
 
     settings = Settings.load()

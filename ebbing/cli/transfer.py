@@ -12,7 +12,7 @@ import typer
 from .common import AsJson, Data, Url, answer, call, client_for, run, warn
 
 if TYPE_CHECKING:
-    from ..client import Client
+    from ..clients.base import Client
     from ..importing import Bad, Placed, Report
 
 File = Annotated[Path, typer.Argument(allow_dash=True, help="The file, or - for standard input.")]
@@ -139,7 +139,7 @@ def _destination(path: Path | None) -> Iterator[Callable[[bytes], object]]:
 async def _every_user(client: "Client") -> list[str]:
     from ebbing.schemas import Invalid
 
-    from ..embedded import Embedded
+    from ..runtime.embedded import Embedded
 
     if not isinstance(client, Embedded):
         raise Invalid("--all works on a data folder only: pass --data, or name each --user")

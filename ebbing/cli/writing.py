@@ -10,7 +10,7 @@ from .query_options import metadata_value, split_pair
 if TYPE_CHECKING:
     from ebbing.schemas import Receipt
 
-    from ..client import Client
+    from ..clients.base import Client
 
 Fact = Annotated[str, typer.Argument(help="The fact, as it is to be worded.")]
 

@@ -6,9 +6,8 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from ebbing.schemas import Action, Fault, HitCount, Memory, Origin, Result
+from ebbing.schemas import Action, Fault, HitCount, ListedDeadLetter, Memory, Origin, Result
 
-from ..letter import Letter
 from .reading import StrictRoute
 
 
@@ -62,7 +61,7 @@ class Hits(BaseModel):
 
 
 class DeadLetters(BaseModel):
-    dead_letters: list[Letter]
+    dead_letters: list[ListedDeadLetter]
 
 
 def as_json(value: Any) -> Response:

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 router = APIRouter(include_in_schema=False)
 # Named here, because Windows' registry may call a script plain text, which a browser refuses as a module.
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_FILES = {file.name: file for file in (files("ebbing") / "static").iterdir()}
+_FILES = {file.name: file for file in (files("ebbing.http") / "static").iterdir()}
 
 
 @router.get("/static/{name}")

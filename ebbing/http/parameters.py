@@ -6,18 +6,20 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json, WithJs
 
 from ebbing.schemas import (
     MAX_BATCH_TURNS,
-    MAX_CONTENT_CHARS,
     MAX_FACT_CHARS,
     Filters,
     Id,
     Memory,
     Metadata,
     Moment,
-    Policy,
     Query,
+    Ranked,
+    Record,
+    Reinforcing,
     Remember,
+    Rendering,
     Status,
-    Tier,
+    Timing,
     Turn,
     View,
 )
@@ -45,13 +47,11 @@ class RememberBody(Remember, defer_build=False):
     pass
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class _Strict(Record):
+    model_config = ConfigDict(extra="forbid", defer_build=False)
 
 
-class Reading(_Strict):
-    timeout_ms: int = Field(5_000, gt=0, le=600_000, description="Answer, or fail with 504, within this.")
-    min_seq: int = Field(0, ge=0, description="Answer from a state that includes this `seq` of a receipt.")
+class Reading(Timing, _Strict):
     after_turn_id: _Id = Field(None, description="Answer once this turn is applied.")
     after_session_id: _Id = Field(None, description="That turn's session, if it has one.")
 
@@ -64,42 +64,23 @@ class Reading(_Strict):
         return given | {"view": view, "filters": filters} | fields
 
 
-class _Filtering(_Strict):
-    tier: tuple[Tier, ...] = Field((), description="Filter. Repeat a filter to allow any of several values.")
-    category: tuple[Id, ...] = Field((), description="Filter: one of the profile's categories.")
-    agent_id: tuple[Id, ...] = Field((), description="Filter: stated to this agent.")
-    session_id: tuple[Id, ...] = Field((), description="Filter: stated in this session.")
-    entity: tuple[Id, ...] = Field((), description="Filter: mentions this name, in any case.")
-    metadata: _JsonObject = Field(None, description="Filter: a JSON object of values to match.")
-    since: _Moment = Field(None, description="Filter: last stated at or after this moment.")
-    until: _Moment = Field(None, description="Filter: first stated before this moment.")
+class _Filtering(Filters, _Strict):
+    metadata: _JsonObject = Field(None, description="Has the values of this JSON object in its metadata.")  # type: ignore[assignment]
 
 
-class _Ranking(_Strict):
-    q: str = Field("", max_length=MAX_CONTENT_CHARS, description="Empty ranks by importance and retention.")
-    top_n: int = Field(5, ge=1, le=1_000, description="The most matches to return.")
-    policy: Policy | None = Field(None, description="By default the deployment's.")
-    at: _Moment = Field(None, description="Answer from the memories valid then. This never reinforces.")
-
-
-class _Reinforcing(_Strict):
-    reinforce: bool = Field(True, description="Count the matches as hits, which slows their fading.")
+class _Reinforcing(Reinforcing, _Strict):
     request_id: _Id = Field(None, description="Retries under one id count as one hit.")
 
 
-class _Budget(_Strict):
-    max_tokens: int | None = Field(None, ge=1, description="The context's budget. Safety facts go first.")
-
-
-class Search(Reading, _Filtering, _Reinforcing, _Ranking):
+class Search(Ranked, Reading, _Filtering, _Reinforcing):
     user_id: Id = Field(description="Whose memories to search.")
 
 
-class Context(Reading, _Filtering, _Reinforcing, _Budget, _Ranking):
+class Context(Ranked, Rendering, Reading, _Filtering, _Reinforcing):
     pass
 
 
-class Explain(Reading, _Filtering, _Budget, _Ranking):
+class Explain(Ranked, Rendering, Reading, _Filtering):
     pass
 
 

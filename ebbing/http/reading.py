@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 
 from ebbing.schemas import Id, Invalid, Record, load_json, validate
 
-from ..client import Client
+from ..clients.base import Client
 
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000

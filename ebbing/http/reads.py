@@ -5,9 +5,8 @@ from typing import Annotated
 from fastapi import Response
 
 from ebbing.agents import as_shown
-from ebbing.schemas import Memory, Reply
+from ebbing.schemas import ListedDeadLetter, Memory, Reply
 
-from ..letter import Letter
 from . import answers
 from .answers import api_router, as_json
 from .parameters import Context, Explain, Exported, Forecast, Listing, QueryBody, Reading, Search
@@ -87,7 +86,7 @@ async def get_hits(user_id: PathId, client: Ebbing) -> answers.Hits:
 @router.get("/dead-letters")
 async def get_dead_letters(client: Ebbing) -> answers.DeadLetters:
     """The records that could not be processed, each with its cause."""
-    letters = [as_shown(Letter(**dict(letter))) for letter in await client.dead_letters()]
+    letters = [as_shown(ListedDeadLetter(**dict(letter))) for letter in await client.dead_letters()]
     return answers.DeadLetters(dead_letters=letters)
 
 

@@ -11,15 +11,15 @@ from fastapi import FastAPI
 from ebbing.agents import once_reachable
 from ebbing.schemas import EbbingError, Misconfigured
 
-from ..client import Client
+from ..clients.base import Client
 from ..connecting import connect
-from ..garbage import collect_seldom
+from ..runtime.gc_tuning import collect_seldom
+from ..runtime.probes import listen, probe_routes, serving
+from ..runtime.signals import stop_on_signal
 from ..settings import Settings, reveal
-from ..signals import stop_on_signal
 from . import events, pages, reads, writes
 from .errors import handle_errors
 from .guards import Guards, is_loopback, is_open
-from .probes import listen, probe_routes, serving
 
 log = logging.getLogger("ebbing")
 _ABOUT = (

@@ -8,7 +8,7 @@ from fastapi import Body, Response
 
 from ebbing.schemas import DeadlineExceeded, EbbingError, Receipt, Reply, Request
 
-from ..client import Client
+from ..clients.base import Client
 from . import answers
 from .answers import api_router, as_json
 from .errors import failure

@@ -6,7 +6,7 @@ from typing import Any
 
 from ebbing.schemas import Invalid, Record, digest, validate
 
-from ..messages import turn_fields
+from ..clients.messages import turn_fields
 from .fields import named_fields, names_user_by_id
 from .files import Bad, Item
 

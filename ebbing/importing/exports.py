@@ -7,7 +7,7 @@ from typing import TextIO
 
 from ebbing.schemas import MAX_IMPORT_MEMORIES, Import, Invalid, Memory, validate
 
-from ..client import Client
+from ..clients.base import Client
 from .files import Bad, Item
 from .json_values import HEAD_LINES, json_values
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, get_args
 
 from ebbing.schemas import After, Memory, Status, TurnFailed, turn_key
 
-from ..client import Client
+from ..clients.base import Client
 from .files import Bad
 from .turns import Placed
 

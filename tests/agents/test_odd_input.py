@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import pytest
 
-from ebbing.embedded.outbox import LocalOutbox
+from ebbing.runtime.embedded.outbox import LocalOutbox
 from ebbing.schemas import Invalid, TurnFailed
 from ebbing.stores import Repository
 
@@ -79,7 +79,7 @@ async def test_waiting_for_a_turn_ends_though_an_erase_took_its_outcome(embedded
 
 
 async def test_a_turn_whose_facts_would_not_fit_in_a_command_fails_alone(embedded, monkeypatch):
-    monkeypatch.setattr("ebbing.agents.extract._MOST_COMMAND_BYTES", 1_500)
+    monkeypatch.setattr("ebbing.agents.extract.agent._MOST_COMMAND_BYTES", 1_500)
     many = " ".join(f"I own a red loom from {year}." for year in range(1900, 1920))
     with pytest.raises(TurnFailed, match="split"):
         await embedded.add([many, "I keep bees."], user_id="u", wait=True)
@@ -146,6 +146,6 @@ async def test_an_export_of_large_memories_is_imported_in_parts(embedded, bees):
 
 async def test_a_stored_id_that_only_looks_marked_is_not_imported_again(embedded, bees, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("ebbing.agents.operations.imported_id", lambda _, memory_id, **__: memory_id)
+        patch.setattr("ebbing.agents.consolidate.requests.imported_id", lambda _, memory_id, **__: memory_id)
         await embedded.import_memories("u", [bees.changed(id="3f2b1c9a-77d1-8e02-9c11-0a1b2c3d4e5f")])
     assert await embedded.import_memories("u", await embedded.export("u")) == 0

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from ebbing import Client, connect, load_profile
+from ebbing.runtime.cluster.worker import ROLES
 from ebbing.schemas import Change, Hit, Memory, Turn, encode
 from ebbing.stores import Database, Repository, SQLiteStore, Store
 from ebbing.streams import Outgoing, Reader, Sender, changes_in, committed_offsets
 from ebbing.wiring import weaviate_store
-from ebbing.worker import ROLES
 from harness import Cluster, KafkaServer, WeaviateServer
 from harness.deployments import Deployment
 

@@ -3,8 +3,8 @@
 import asyncio
 from socket import socket
 
-from ebbing.health import Health
-from ebbing.subworker import reporting
+from ebbing.runtime.cluster.subworker import reporting
+from ebbing.runtime.health import Health
 
 
 def report_then_wait(link: socket) -> None:

@@ -1,0 +1,173 @@
+"""Decides the requests that act on what is already stored."""
+
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from ebbing.memory import (
+    Profile,
+    attribute_of,
+    corrected,
+    event_date,
+    evicted,
+    hardened,
+    restored,
+    settle,
+    status_at,
+    weakened,
+)
+from ebbing.schemas import (
+    Action,
+    Correct,
+    EndSession,
+    Erase,
+    Fact,
+    Feedback,
+    Forget,
+    Import,
+    Invalid,
+    Memory,
+    NotFound,
+    Perform,
+    Pin,
+    Receipt,
+    Restore,
+)
+from ebbing.stores import Note, Repository
+
+from .learning import session_key
+from .model_waits import Embeddings
+from .pending_decision import PendingDecision, imported_id
+
+
+def receipt(pending: PendingDecision, action: Action, **fields: Any) -> Receipt:
+    return Receipt(action=action, user_id=pending.user_id, at=pending.now, seq=pending.seq, **fields)
+
+
+def _reworded(memory: Memory, text: str, profile: Profile) -> Fact:
+    """A correction keeps the tier that the memory had, unless that came of being a safety fact."""
+    fact = Fact(
+        fact=text,
+        speaker=memory.speaker,
+        entities=tuple(entity for entity in memory.entities if entity.casefold() in text.casefold()),
+        event_date=event_date(text, memory.stated_at) or memory.event_date,
+        **memory.model_dump(include={"category"} if memory.safety else {"category", "tier", "importance"}),
+    )
+    fact = settle(fact, profile)
+    return fact.changed(attribute=attribute_of(fact))
+
+
+def _owned_by(user_id: str, memory: Memory) -> Memory:
+    own = partial(imported_id, user_id, named_user=memory.user_id)
+    return memory.changed(
+        user_id=user_id,
+        id=own(memory.id),
+        superseded_by=memory.superseded_by and own(memory.superseded_by),
+        supersedes=tuple(map(own, memory.supersedes)),
+    )
+
+
+async def remove_with_versions(
+    pending: PendingDecision, repository: Repository, memory: Memory, verb: str, reason: str
+) -> int:
+    doomed, generation = {memory.id}, [memory]
+    while ids := {key for newer in generation for key in newer.supersedes} - doomed:
+        pending.read(await repository.get(pending.user_id, ids))
+        generation = [pending.known.memories[key] for key in ids if key in pending.known.memories]
+        doomed.update(older.id for older in generation)
+    for key in sorted(doomed, key=lambda key: pending.known.memories[key].created_at):
+        pending.remove(verb, key, reason)
+    return len(doomed)
+
+
+class Requests:
+    def __init__(self, repository: Repository, profile: Profile, erasure_delay: timedelta) -> None:
+        self._repository, self._profile, self._erasure_delay = repository, profile, erasure_delay
+
+    async def perform(self, pending: PendingDecision, command: Perform, embeddings: Embeddings) -> Receipt:
+        """Raises `NotFound` or `Invalid` before it changes anything."""
+        match request := command.request:
+            case Erase():
+                return await self._erase(pending, command)
+            case EndSession():
+                return await self._end_session(pending, request, command)
+            case Correct():
+                return await self._correct(pending, request, embeddings)
+            case Import():
+                return await self._import(pending, request, embeddings)
+            case Forget():
+                memory = await self._target(pending, request.memory_id)
+                count = await remove_with_versions(
+                    pending, self._repository, memory, "forgotten", "forgotten by request"
+                )
+                return receipt(
+                    pending, "forgotten", id=memory.id, count=count, gone_by=pending.now + self._erasure_delay
+                )
+            case Restore():
+                memory = await self._target(pending, request.memory_id, "evicted")
+                pending.write("restored", restored(memory, pending.now, self._profile), "restored by request")
+                return receipt(pending, "restored", id=memory.id)
+            case Pin():
+                memory = await self._target(pending, request.memory_id, "active")
+                action: Action = "pinned" if request.pinned else "unpinned"
+                pending.change("updated", memory.changed(pinned=request.pinned), action)
+                return receipt(pending, action, id=memory.id)
+            case Feedback():
+                return self._feedback(pending, await self._target(pending, request.memory_id), request)
+        raise Invalid(f"{request.op} is not an operation on stored memories")
+
+    async def _target(self, pending: PendingDecision, memory_id: str, required: str | None = None) -> Memory:
+        pending.read(await self._repository.get(pending.user_id, [memory_id]))
+        if not (memory := pending.known.memories.get(memory_id)):
+            raise NotFound("this user has no memory with that id")
+        status = status_at(memory, pending.now, self._profile)
+        if required and status != required:
+            raise Invalid(f"the memory is {status}, and this works only on one that is {required}")
+        return memory
+
+    async def _correct(self, pending: PendingDecision, request: Correct, embeddings: Embeddings) -> Receipt:
+        memory = await self._target(pending, request.memory_id, "active")
+        fact = _reworded(memory, request.fact, self._profile)
+        (pending.known.vectors[memory.id],) = embeddings.of([fact])
+        pending.write("updated", corrected(memory, fact, pending.now, self._profile), "corrected")
+        return receipt(pending, "corrected", id=memory.id)
+
+    async def _import(self, pending: PendingDecision, request: Import, embeddings: Embeddings) -> Receipt:
+        vectors = embeddings.of(request.memories)
+        memories = [_owned_by(pending.user_id, memory) for memory in request.memories]
+        pending.read(
+            await self._repository.get(pending.user_id, (m.id for m in (*request.memories, *memories)))
+        )
+        before = len(pending.known.memories)
+        for given, memory, vector in zip(request.memories, memories, vectors, strict=True):
+            if given.id not in pending.known.memories and memory.id not in pending.known.memories:
+                pending.known.vectors[memory.id] = vector
+                pending.write("added", memory, "imported")
+        return receipt(pending, "imported", count=len(pending.known.memories) - before)
+
+    def _feedback(self, pending: PendingDecision, memory: Memory, request: Feedback) -> Receipt:
+        if request.verdict == "used":
+            changed = pending.change(
+                "reinforced", hardened(memory, pending.now, self._profile), "feedback: used"
+            )
+            return receipt(pending, "reinforced" if changed else "unchanged", id=memory.id)
+        pending.change("updated", weakened(memory, pending.now, self._profile), "feedback: wrong")
+        return receipt(pending, "weakened" if memory.recalled_at else "unchanged", id=memory.id)
+
+    async def _end_session(self, pending: PendingDecision, request: EndSession, command: Perform) -> Receipt:
+        found = await self._repository.of_session(pending.user_id, request.session_id)
+        pending.read(found)
+        for memory in found.memories.values():
+            pending.write(
+                "evicted", evicted(memory, "session ended", pending.now, self._profile), "session ended"
+            )
+        pending.note(Note(key=session_key(request.session_id), at=pending.now, offsets=command.offsets))
+        return receipt(pending, "ended", count=len(found.memories))
+
+    async def _erase(self, pending: PendingDecision, command: Perform) -> Receipt:
+        kinds = await self._repository.keys(pending.user_id)
+        pending.erase(command.offsets)
+        for key, kind in kinds.items():
+            pending.delete([key], published=kind != "note")
+        count = sum(kind in ("active", "closed") for kind in kinds.values())
+        return receipt(pending, "erased", count=count, gone_by=pending.now + self._erasure_delay)

@@ -1,0 +1,125 @@
+"""The extract agent: turns in, proposed facts out."""
+
+from collections.abc import Sequence
+
+from ebbing.memory import Profile, clear_text_caches, vet
+from ebbing.models import Extractor, previous_turns
+from ebbing.schemas import (
+    MAX_RECORD_BYTES,
+    AcceptedTurn,
+    Change,
+    DeadLetter,
+    Fact,
+    Learn,
+    Offsets,
+    Turn,
+    TurnFailed,
+    TurnHeader,
+    covers,
+    encode,
+)
+from ebbing.stores import Repository
+
+from .. import metrics
+from ..failures import isolating, patiently
+from ..outcomes import CONFLICT, MISTAKEN
+from ..pacing import Pacer
+from ..ports import Clock, Outbox
+from .recent_turns import RecentTurns
+
+_MOST_COMMAND_BYTES = MAX_RECORD_BYTES - 2**16
+
+
+def _bare(header: TurnHeader, failure: str | None = None) -> Learn:
+    return Learn(turn=header.changed(metadata={}), failure=failure)
+
+
+class Extract:
+    def __init__(
+        self, extractor: Extractor, repository: Repository, outbox: Outbox, profile: Profile, clock: Clock
+    ) -> None:
+        self._extractor, self._repository, self._outbox = extractor, repository, outbox
+        self._profile, self._clock = profile, clock
+        self._recent, self._pacer = RecentTurns(), Pacer()
+
+    async def handle(self, batch: Sequence[AcceptedTurn]) -> None:
+        """One user's turns, in order. On return each has a durable command or dead letter."""
+        with metrics.STAGE_SECONDS.labels("extract").time():
+            commands = await isolating(batch, self._propose, self._give_up)
+        await patiently(self._outbox.command, [command for command in commands if command])
+        if repeats := [item for item, c in zip(batch, commands, strict=True) if c and c.repeat]:
+            await patiently(self._keep_mistaken, repeats)
+
+    async def _keep_mistaken(self, repeats: Sequence[AcceptedTurn]) -> None:
+        """Consolidate's letter has no text. A topic still has the turn, but an inbox is about to drop it."""
+        found = await self._repository.get(repeats[0].header.user_id, (t.header.key for t in repeats))
+        for item in repeats:
+            outcome = found.outcomes.get(item.header.key)
+            if outcome and (outcome.data.reason, outcome.data.origin) == (MISTAKEN, item.header.origin):
+                await self._set_aside(item, MISTAKEN)
+
+    def observe(self, change: Change) -> None:
+        if change.verb in ("erased", "forgotten"):
+            self._recent.drop(change.data.user_id)
+            clear_text_caches()
+
+    async def _propose(self, batch: Sequence[AcceptedTurn]) -> list[Learn | None]:
+        """Turns that are erased or already applied cost no call. Consolidate still has the last word."""
+        erased, digests = await self._repository.screening(
+            batch[0].header.user_id, [t.header.key for t in batch]
+        )
+        fresh: dict[str, AcceptedTurn] = {}
+        for item in batch:
+            if item.header.key not in digests and not covers(erased, item.header.origin):
+                fresh.setdefault(item.header.key, item)
+        learned = await self._extract(list(fresh.values()), erased) if fresh else {}
+        digests |= {key: item.header.digest for key, item in fresh.items()}
+
+        commands: list[Learn | None] = []
+        for item in batch:
+            header = item.header
+            if covers(erased, header.origin):
+                commands.append(_bare(header))
+            elif digests[header.key] != header.digest:
+                await self._set_aside(item, CONFLICT)
+                commands.append(None)
+            else:
+                commands.append(learned.pop(header.key, None) or _bare(header).changed(repeat=True))
+        return commands
+
+    async def _extract(self, fresh: Sequence[AcceptedTurn], erased: Offsets) -> dict[str, Learn]:
+        context = [item.turn for item in self._recent.before(fresh, erased)]
+        turns = [item.turn for item in fresh]
+        await self._pacer.pause()
+        proposals = await self._extractor.extract(turns, context)
+        self._recent.add(fresh)
+        return {
+            item.header.key: await self._checked(item, facts, previous)
+            for item, facts, previous in zip(fresh, proposals, previous_turns(turns, context), strict=True)
+        }
+
+    async def _checked(self, item: AcceptedTurn, proposed: Sequence[Fact], previous: Turn | None) -> Learn:
+        await self._pacer.pause()
+        facts = []
+        for verdict in (vet(fact, item.turn, self._profile, previous) for fact in proposed):
+            if isinstance(verdict, Fact):
+                facts.append(verdict)
+            else:
+                metrics.REJECTED_FACTS.labels(verdict).inc()
+        if not facts:
+            return _bare(item.header)
+        command = Learn(turn=item.header, facts=tuple(facts), source=self._extractor.name)
+        if len(encode(command)) > _MOST_COMMAND_BYTES:  # it could never be sent, and would stop its partition
+            raise TurnFailed(f"its {len(facts)} facts are too many for one turn: split it")
+        return command
+
+    async def _give_up(self, item: AcceptedTurn, cause: str) -> Learn | None:
+        await self._set_aside(item, cause)
+        return _bare(item.header, cause)
+
+    async def _set_aside(self, item: AcceptedTurn, cause: str) -> None:
+        header, record = item.header, item.turn.model_dump_json(exclude_none=True)
+        letter = DeadLetter(
+            cause=cause, origin=header.origin, at=self._clock(), user_id=header.user_id, record=record
+        )
+        await self._outbox.dead_letter(letter)

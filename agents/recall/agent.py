@@ -1,0 +1,103 @@
+"""The recall agent: answers a query with ranked context. It never calls an LLM."""
+
+import asyncio
+from datetime import datetime
+
+from ebbing.memory import Profile, WorkingSet, assemble, explain, forecast, listing, rank, versions
+from ebbing.models import Embedder, Vectors
+from ebbing.schemas import (
+    Change,
+    DeadlineExceeded,
+    EbbingError,
+    Fault,
+    Hit,
+    Policy,
+    Query,
+    Reply,
+    Result,
+    Unavailable,
+)
+from ebbing.stores import Repository
+
+from .. import metrics
+from ..failures import explained
+from ..outcomes import Outcomes
+from ..ports import Clock
+from ..working_sets import WorkingSets
+
+_RANKED_VIEWS = ("context", "search", "explain")
+
+
+class Recall:
+    def __init__(
+        self,
+        embedder: Embedder,
+        repository: Repository,
+        profile: Profile,
+        policy: Policy,
+        cache_bytes: int,
+        clock: Clock,
+    ) -> None:
+        self._embedder, self._profile, self._policy, self._clock = embedder, profile, policy, clock
+        self.working_sets = WorkingSets(repository, profile, cache_bytes)
+        self._outcomes = Outcomes(repository)
+
+    def observe(self, change: Change) -> None:
+        self.working_sets.observe(change)
+        self._outcomes.observe(change)
+
+    async def handle(self, query: Query, request_id: str, seconds_left: float) -> tuple[Reply, Hit | None]:
+        """Always a reply, by the deadline, and a hit if it is to be counted."""
+        try:
+            if seconds_left <= 0:
+                raise TimeoutError
+            with metrics.STAGE_SECONDS.labels("wait" if query.after else "recall").time():
+                async with asyncio.timeout(seconds_left):
+                    reply = await self._answer(query)
+        except TimeoutError:
+            reply = Reply(error=Fault.of(DeadlineExceeded(f"no answer within {query.timeout_ms} ms")))
+        except EbbingError as error:
+            reply = Reply(error=Fault.of(error))
+        except Exception as error:  # noqa: BLE001 - a failure is an error reply, never silence
+            reply = Reply(error=Fault.of(Unavailable(explained(error))))
+        metrics.QUERIES.labels(reply.error.code if reply.error else "ok").inc()
+        return reply.changed(request_id=request_id), self._hit(query, request_id, reply)
+
+    def _hit(self, query: Query, request_id: str, reply: Reply) -> Hit | None:
+        if not query.reinforce or query.at or query.view == "explain":
+            return None
+        matched = tuple(m.id for m in reply.memories or () if isinstance(m, Result) and m.matched)
+        if not matched:
+            return None
+        return Hit(user_id=query.user_id, request_id=request_id, memory_ids=matched, at=self._clock())
+
+    async def _answer(self, query: Query) -> Reply:
+        seq = query.min_seq
+        if query.after:
+            seq = max(seq, await self._outcomes.wait(query.user_id, query.after))
+        if query.view == "wait":
+            return Reply(seq=seq)
+        vector = None
+        if query.view in _RANKED_VIEWS and query.q.strip():
+            vector = await self._embedder.embed_query(query.q)
+        memories, seq = await self.working_sets.get(query.user_id, seq)
+        return self._view(memories, query, vector, self._clock()).changed(seq=seq)
+
+    def _view(self, memories: WorkingSet, query: Query, vector: Vectors | None, now: datetime) -> Reply:
+        policy, multilingual = query.policy or self._policy, self._embedder.multilingual
+        match query.view:
+            case "list" | "forecast":
+                view = listing if query.view == "list" else forecast
+                page, cursor = view(memories, query, now, self._profile)
+                return Reply(memories=tuple(page), next_cursor=cursor)
+            case "history":
+                return Reply(memories=tuple(versions(memories, query.memory_id, now, self._profile)))
+            case "explain":
+                why, result = explain(memories, query, vector, now, policy, multilingual)
+                return Reply(explanation=why, memories=(result,) if result else ())
+            case "search":
+                return Reply(memories=tuple(rank(memories, query, vector, now, policy, multilingual)))
+        context, results = assemble(
+            rank(memories, query, vector, now, policy, multilingual), query.max_tokens
+        )
+        return Reply(context=context, memories=tuple(results))

@@ -1,0 +1,256 @@
+"""`ebbing doctor`: checks each dependency, changes nothing, and names the fix."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from ebbing.agents import wall_clock
+from ebbing.schemas import EbbingError, Misconfigured, Unavailable
+from ebbing.stores import FILE_NAME, FolderInUse, Meta, SQLiteStore, check_meta, read_meta
+from ebbing.streams import (
+    Reader,
+    check_partitions,
+    duration,
+    group_sizes,
+    partition_counts,
+    topic_configs,
+    topic_drift,
+    was_repartitioned,
+)
+
+from ..connecting import connect
+from ..existing_store import existing_database
+from ..runtime.cluster.worker import ROLES
+from ..settings import Settings
+from ..wiring import Wiring, weaviate_store
+
+_GRPC_SECONDS = 8
+_IF_REPARTITIONED = (
+    "`ebbing export` the users, import them under a new EBBING_TOPIC_PREFIX, and delete the old topics"
+)
+_IF_DOWN = {
+    "server": "start `ebbing serve`, or check EBBING_URL",
+    "embedder": "check OPENAI_BASE_URL, and that the endpoint is up",
+    "extractor": "check OPENAI_BASE_URL, and that the endpoint is up",
+    "kafka": "start Kafka, or check EBBING_KAFKA, EBBING_KAFKA_TLS and the broker's advertised listeners",
+    "weaviate": "start Weaviate, or check EBBING_WEAVIATE",
+    "weaviate grpc": "check EBBING_WEAVIATE_GRPC_PORT and EBBING_WEAVIATE_GRPC_HOST",
+}
+
+
+class Finding(NamedTuple):
+    status: Literal["ok", "note", "fault"]
+    check: str
+    message: str
+    fix: str | None = None
+
+
+Findings = AsyncIterator[Finding]
+
+
+def _fault(check: str, error: EbbingError) -> Finding:
+    """A `Misconfigured` names its own fix."""
+    return Finding("fault", check, str(error), _IF_DOWN.get(check) if error.retryable else None)
+
+
+async def examine(data: Path | None = None) -> Findings:
+    """A check that depends on one that has failed is left out."""
+    async with AsyncExitStack() as stack:
+        check = "settings"
+        try:
+            settings = Settings.load(data=data)
+            for finding in _settings(settings):
+                yield finding
+            check = "profile"
+            doctor = _Doctor(settings, stack)
+            yield Finding("ok", check, settings.profile)
+        except EbbingError as error:
+            yield _fault(check, error)
+            return
+        async for finding in doctor.examine():
+            yield finding
+
+
+def _settings(settings: Settings) -> list[Finding]:
+    mode = "over HTTP" if settings.url else "cluster runtime" if settings.kafka else "embedded runtime"
+    known = {
+        f"EBBING_{name.upper()}"
+        for name, field in Settings.model_fields.items()
+        if not field.validation_alias
+    }
+    unknown = sorted(name for name in os.environ if name.startswith("EBBING_") and name not in known)
+    notes = [
+        Finding("note", "settings", f"{name} is not a setting", "check its spelling") for name in unknown
+    ]
+    return [Finding("ok", "settings", mode), *notes]
+
+
+class _Doctor:
+    def __init__(self, settings: Settings, stack: AsyncExitStack) -> None:
+        self._settings, self._stack, self._topics = settings, stack, settings.topics
+        self._wiring = Wiring(settings, stack, wall_clock)
+        self._embedder: str | None = None
+        self._had_changes = False
+
+    async def examine(self) -> Findings:
+        chains = [{"embedder": self._check_embedder}, {"extractor": self._extractor}]
+        if self._settings.url:
+            chains = [{"server": self._server}]
+        elif self._settings.kafka:
+            chains += [
+                {"kafka": self._kafka, "topics": self._check_topics, "workers": self._workers},
+                {"weaviate": self._weaviate, "weaviate grpc": self._grpc, "store": self._collection},
+            ]
+        else:
+            chains += [{"data folder": self._folder}]
+        for chain in chains:
+            for check, findings in chain.items():
+                try:
+                    async for finding in findings():
+                        yield finding
+                except EbbingError as error:
+                    yield _fault(check, error)
+                    break
+
+    async def _server(self) -> Findings:
+        async with connect(self._settings) as client:
+            await client.check()
+        yield Finding(
+            "ok", "server", "it answers queries; run `ebbing doctor` with its settings for the rest"
+        )
+
+    async def _check_embedder(self) -> Findings:
+        self._embedder = self._wiring.embedder.name
+        await self._wiring.embedder.check()
+        yield Finding("ok", "embedder", self._embedder)
+
+    async def _extractor(self) -> Findings:
+        if not self._settings.extracts_locally:
+            await self._wiring.extractor.check()
+            yield Finding("ok", "extractor", self._wiring.extractor.name)
+        else:
+            yield Finding("ok", "extractor", "local; OPENAI_API_KEY or OPENAI_BASE_URL selects an LLM")
+
+    async def _kafka(self) -> Findings:
+        connection = self._settings.connection
+        self._counts = await partition_counts(connection)
+        yield Finding(
+            "ok", "kafka", f"{', '.join(connection.servers)} ({connection.options()['security_protocol']})"
+        )
+
+    async def _check_topics(self) -> Findings:
+        connection, topics = self._settings.connection, self._topics
+        if missing := sorted(topics.specs().keys() - self._counts.keys()):
+            yield Finding("fault", "topics", f"missing: {', '.join(missing)}", "`ebbing worker` creates them")
+        found, unreadable = await topic_drift(connection, topics)
+        for item in found:
+            yield Finding("fault", "topics", str(item), item.command(connection.servers[0]))
+        for name in unreadable:
+            yield Finding(
+                "fault", "topics", f"cannot read the settings of {name}", "allow DescribeConfigs on it"
+            )
+        async for finding in self._turn_topics():
+            yield finding
+        if missing:
+            return
+        check_partitions(topics, self._counts)
+        async with Reader(connection) as reader:
+            self._had_changes = bool(await reader.end_offsets(topics["changes"]))
+        if await was_repartitioned(connection, topics):
+            message = f"{topics['changes']} was given more partitions, so erased text can stay in it for ever"
+            yield Finding("fault", "topics", message, _IF_REPARTITIONED)
+        elif not (found or unreadable):
+            yield Finding("ok", "topics", f"erased text leaves them within {topics.erasure_delay}")
+
+    async def _turn_topics(self) -> Findings:
+        for name in sorted(set(self._topics.other_turn_topics) - self._topics.specs().keys()):
+            if name not in self._counts:
+                yield Finding(
+                    "fault", "topics", f"{name} does not exist", "create it, or mend EBBING_TURN_TOPICS"
+                )
+                continue
+            config = (await topic_configs(self._settings.connection, [name]))[name]
+            yield Finding("note", "topics", f"{name} is not ours, so an erasure receipt does not cover it")
+            kept = duration(config["retention.ms"] if "delete" in config.get("cleanup.policy", "") else "-1")
+            if kept.total_seconds() >= self._settings.outcome_retention_seconds:
+                message = (
+                    f"{name} may keep turns longer than their outcomes, so a replay could apply them twice"
+                )
+                yield Finding("note", "topics", message, "raise EBBING_OUTCOME_RETENTION_SECONDS")
+
+    async def _workers(self) -> Findings:
+        sizes = await group_sizes(self._settings.connection, [self._topics[role] for role in ROLES])
+        if idle := [role for role in ROLES if not sizes[self._topics[role]]]:
+            harm = "; without evict, erased text stays on idle partitions" if "evict" in idle else ""
+            fix = " ".join(["ebbing worker", *(f"--role {role}" for role in idle)])
+            yield Finding("fault", "workers", f"none runs {', '.join(idle)}{harm}", fix)
+        else:
+            yield Finding("ok", "workers", ", ".join(f"{sizes[self._topics[role]]} {role}" for role in ROLES))
+
+    async def _weaviate(self) -> Findings:
+        self._store = weaviate_store(self._settings)
+        self._stack.push_async_callback(self._store.close)
+        self._exists = await self._store.exists()
+        if not self._exists:
+            await self._store.check_replication()
+        yield Finding("ok", "weaviate", str(self._settings.weaviate))
+
+    async def _grpc(self) -> Findings:
+        settings = self._settings
+        host, port = (
+            settings.weaviate_grpc_host or urlsplit(settings.weaviate).hostname,
+            settings.weaviate_grpc_port,
+        )
+        try:
+            async with asyncio.timeout(_GRPC_SECONDS):
+                (await asyncio.open_connection(str(host), port))[1].close()
+                if self._exists:
+                    await self._store.due_users(0, 1)
+        except OSError:
+            raise Unavailable(f"no gRPC answer from {host!s}:{port}") from None
+        yield Finding("ok", "weaviate grpc", f"{host!s}:{port}")
+
+    async def _collection(self) -> Findings:
+        settings = self._settings
+        for shard in await self._store.read_only_shards() if self._exists else ():
+            fix = (
+                'free disk space, then: curl -X PUT -H "Authorization: Bearer $EBBING_WEAVIATE_API_KEY" '
+                """-H 'Content-Type: application/json' -d '{"status": "READY"}' """
+                f"$EBBING_WEAVIATE/v1/schema/{settings.collection}/shards/{shard}"
+            )
+            yield Finding("fault", "store", f"shard {shard} is read-only", fix)
+        yield self._format(await read_meta(self._store) if self._exists else None)
+
+    def _format(self, meta: Meta | None) -> Finding:
+        if meta:
+            check_meta(meta, self._embedder or meta.embedder)
+            return Finding("ok", "store", f"format {meta.format}, embedded with {meta.embedder}")
+        if self._had_changes:
+            return Finding(
+                "fault", "store", f"it is empty but {self._topics['changes']} is not", "ebbing rebuild"
+            )
+        return Finding("ok", "store", "none yet; the first start creates it")
+
+    async def _folder(self) -> Findings:
+        folder, meta = self._settings.data.absolute(), None
+        nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110, ASYNC240
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise Misconfigured(f"{nearest} is not a folder that we can write to: choose another with --data")
+        if (folder / FILE_NAME).exists():
+            try:
+                database = existing_database(self._settings, self._stack)
+            except FolderInUse:
+                yield Finding("note", "data folder", f"{folder} is in use, so its store was not checked")
+                return
+            if not database.intact():
+                raise Misconfigured(f"{folder / FILE_NAME} is damaged: restore it from a backup")
+            meta = await read_meta(SQLiteStore(database))
+        yield Finding("ok", "data folder", str(folder))
+        try:
+            yield self._format(meta)
+        except Misconfigured as error:
+            yield _fault("store", error)

@@ -1,0 +1,1 @@
+"""One client interface, over HTTP, over Kafka and without `await`."""

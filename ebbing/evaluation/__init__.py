@@ -1,0 +1,1 @@
+"""Scores an extractor against labelled conversations."""

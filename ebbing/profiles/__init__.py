@@ -1,0 +1,1 @@
+"""The shipped profiles, and how a profile file is read."""

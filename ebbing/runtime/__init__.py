@@ -1,0 +1,1 @@
+"""The two ways to run the agents, and what their processes share."""

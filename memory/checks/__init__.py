@@ -1,0 +1,1 @@
+"""What a proposed fact must pass before it is stored."""

@@ -1,0 +1,1 @@
+"""Every rule that knows one language."""

@@ -1,0 +1,88 @@
+"""Where a quote stands in a turn, and whether the words there bear a fact out."""
+
+import re
+import unicodedata
+
+from ..text_cache import text_cache
+
+Span = tuple[int, int]
+
+_SERVED = re.compile(r"\[\d{1,6}\] ?\(importance: ?[\d.]{1,8}, ?decay:.*")
+# Scripts written without spaces, and Hangul with its attached particles, are compared by character.
+_DENSE = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(
+    rf"[{_DENSE}]|(?:[^\W_{_DENSE}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff]|(?<=\w)['’`](?=\w))+"
+)
+_NOISE = re.compile("[\u0300-\u036f'’`]")
+_SENTENCE_END = re.compile(r"[.!?…]+(?=\s|$)|[\n。！？]")
+_REACH = 300
+_RESOLVED_DATE = re.compile(r"\b\d{4}-\d\d-\d\d\b")
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ied|ies|ed|es|e|s|y)$")
+
+_EMPTY = frozenset(
+    """
+    user users i im ive id ill me my mine myself we our us you your youre he she it its they them their his
+    her hers him a an the this that thats these those there here is am are was were be been being have has
+    had do does did will would can could should to of in on at for with from by as and or but so if then
+    than too also very really just not dont doesnt about what which who how when said says say told now
+    hm hmm hmmm mm mhm um uh er oh ah ha haha lol ok okay k yes yeah yep yup no nope sure right fine good
+    great cool nice thanks thank thx please hi hello hey bye well alright got sounds see wow sorry
+    el la los las un una de del en y es soy mi que si vale gracias hola usuario usuaria
+    le les une du et est je suis mon ma oui non merci bonjour daccord utilisateur utilisatrice
+    der die das ein eine und ist ich bin mein meine ja nein danke hallo nutzer benutzer
+    o os um uma e eu meu minha sim nao obrigado obrigada il di sono mio mia grazie ciao utente
+    я и в да нет спасибо привет пользователь 我 的 是 了 好 嗯 用 户 谢 は い の で す ま を に か
+    """.split()  # noqa: SIM905
+)
+
+
+def own_words(text: str) -> str:
+    """The text without the lines of context that Ebbing served."""
+    return _SERVED.sub("", text)
+
+
+def _folded(word: str) -> str:
+    return word.lower().replace("'", "") if word.isascii() else _plain(word)
+
+
+def _plain(word: str) -> str:
+    return _NOISE.sub("", unicodedata.normalize("NFKD", word.casefold())).replace("\u3099", "")
+
+
+@text_cache(16)
+def words(text: str) -> tuple[str, ...]:
+    """Without case, accents or apostrophes."""
+    return tuple(map(_folded, _WORD.findall(text)))
+
+
+def find_quote(quote: str, text: str) -> Span | None:
+    """Case, spacing and punctuation may differ; the words may not."""
+    if not (wanted := words(quote)):
+        return None
+    if (start := text.find(quote)) >= 0:
+        return start, start + len(quote)
+    matches = list(_WORD.finditer(text))
+    joined = f" {' '.join(_folded(match[0]).replace(' ', '') for match in matches)} "
+    if (start := joined.find(f" {' '.join(word.replace(' ', '') for word in wanted)} ")) < 0:
+        return None
+    first = joined.count(" ", 0, start)
+    return matches[first].start(), matches[first + len(wanted) - 1].end()
+
+
+def around(text: str, span: Span) -> str:
+    return text[max(span[0] - _REACH, 0) : span[1] + _REACH]
+
+
+def passage(text: str, span: Span) -> str:
+    """The whole sentences that a quote lies in, since a quote can leave out a "not" or a question mark."""
+    start = max(span[0] - _REACH, 0)
+    start = max((end.end() for end in _SENTENCE_END.finditer(text, start, span[0])), default=start)
+    end = _SENTENCE_END.search(text, span[1] - 1, span[1] + _REACH)
+    return text[start : end.end() if end else span[1] + _REACH].strip()
+
+
+@text_cache(16)
+def gist(text: str) -> frozenset[str]:
+    """The words that carry meaning, cut short so that inflections agree in most languages."""
+    meant = (word for word in words(_RESOLVED_DATE.sub(" ", text)) if word not in _EMPTY)
+    return frozenset(word if word.isdecimal() else _ENDING.sub("", word)[:4] for word in meant)

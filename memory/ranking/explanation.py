@@ -1,0 +1,79 @@
+"""Why one memory was, or was not, in the answer to a query."""
+
+from datetime import datetime
+
+from ebbing.schemas import Memory, Policy, Query, Result
+
+from ..lifecycle.forgetting_curve import ends_at
+from .context import assemble
+from .filters import failed_filter
+from .order import Ranking
+from .relevance import FLOOR
+from .working_set import Vectors, WorkingSet
+
+
+def _when(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds")
+
+
+def _why_invalid(memory: Memory, query: Query, end: datetime | None) -> str:
+    if query.at and query.at < memory.created_at:
+        return f"it was first stated later, at {_when(memory.created_at)}"
+    since = f" at {_when(end)}" if end else ""
+    if memory.status == "superseded":
+        return f"it was superseded by {memory.superseded_by}{since}"
+    if memory.status == "evicted":
+        return f"it was evicted, having ended{since}"
+    return f"its lifetime ended{since}" if end == memory.expires_at else f"it faded{since}"
+
+
+def _place(ranking: Ranking, row: int) -> str:
+    order = ranking.best(ranking.candidates, len(ranking.candidates))
+    return f"it ranks {order.index(row) + 1} of {len(order)}"
+
+
+def _why_left_out(ranking: Ranking, row: int, result: Result, query: Query) -> str:
+    if name := failed_filter(result, query.filters):
+        return f"the filter `{name}` leaves it out"
+    if not ranking.candidates[row]:
+        return f"it is below the relevance floor of {FLOOR}, even with credit for keywords"
+    return f"{_place(ranking, row)}, and top_n is {query.top_n}"
+
+
+def _why_returned(ranking: Ranking, row: int, result: Result, query: Query) -> str:
+    if query.view != "search" and (result.safety or result.pinned):
+        return f"it is {'a safety fact' if result.safety else 'pinned'}, so it leads every context"
+    if not result.matched:
+        return f"{_place(ranking, row)} by importance and retention"
+    lifted = ", ahead of an older memory on the same matter" if row in ranking.overtakers else ""
+    return _place(ranking, row) + lifted
+
+
+def explain(
+    working_set: WorkingSet,
+    query: Query,
+    vector: Vectors | None,
+    now: datetime,
+    policy: Policy,
+    multilingual: bool = False,
+) -> tuple[str, Result | None]:
+    """The reason, and the memory with the parts of its score if the user has it."""
+    row = working_set.row(query.memory_id or "")
+    if row is None:
+        return "Not returned: this user has no such memory. It may have been forgotten or purged.", None
+    ranking = Ranking(working_set, query, vector, now, policy, multilingual)
+    results = ranking.results()
+    chosen = next((result for result in results if result.id == query.memory_id), None)
+    result = chosen or ranking.result(row, False)
+    if not ranking.valid[row]:
+        return f"Not returned: {_why_invalid(result, query, ends_at(result, working_set.profile))}.", result
+    if not chosen:
+        verdict = f"Not returned: {_why_left_out(ranking, row, result, query)}"
+    elif query.view != "search" and chosen not in assemble(results, query.max_tokens)[1]:
+        verdict = f"Not returned: it does not fit in the token budget of {query.max_tokens}"
+    else:
+        verdict = f"Returned: {_why_returned(ranking, row, result, query)}"
+    return (
+        f"{verdict}. Score {result.score:.3f}: similarity {result.similarity:.3f}, keywords "
+        f"{result.keyword_score:.3f}, relevance {result.relevance:.3f}, retention {result.decay_score:.3f}."
+    ), result

@@ -1,0 +1,1 @@
+"""What a new statement does to older memories."""

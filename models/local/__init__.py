@@ -1,0 +1,1 @@
+"""Extraction and judgement without an LLM."""

@@ -1,0 +1,1 @@
+"""The Faust topology: one app for each role."""

@@ -1,0 +1,1 @@
+"""When a record counts as done."""

@@ -1,0 +1,1 @@
+"""Plain Kafka, without Faust: connections, readers, senders and topic administration."""

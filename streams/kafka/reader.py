@@ -1,0 +1,120 @@
+"""Reads topics outside any consumer group."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Self
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from ebbing.schemas import Offsets, Origin, Unavailable
+
+from ..topics import partition_of
+from .connection import Connection, reaching_kafka, started
+
+
+class Reader:
+    def __init__(self, connection: Connection, *, committed_only: bool = False) -> None:
+        self._connection = connection
+        self._isolation = "read_committed" if committed_only else "read_uncommitted"
+        self._ends: dict[Any, int] = {}
+
+    async def __aenter__(self) -> Self:
+        self._consumer = AIOKafkaConsumer(
+            **self._connection.options(),
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level=self._isolation,
+        )
+        await started(self._consumer, self._consumer.stop, self._connection)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._consumer.stop()
+
+    async def partitions(self, *topics: str) -> list[Any]:
+        async with reaching_kafka():
+            metadata = await self._consumer._client.fetch_all_metadata()
+        for topic in topics:
+            if not metadata.partitions_for_topic(topic):
+                raise Unavailable(
+                    f"topic {topic} does not exist: `ebbing worker` creates it at its first start"
+                )
+        return [TopicPartition(t, p) for t in topics for p in sorted(metadata.partitions_for_topic(t))]
+
+    async def end_offsets(self, *topics: str) -> Offsets:
+        partitions = await self.partitions(*topics)
+        async with reaching_kafka():
+            ends = await self._consumer.end_offsets(partitions)
+        return {f"{tp.topic}:{tp.partition}": offset for tp, offset in ends.items() if offset}
+
+    async def seek(
+        self, topic: str, *, key: str | None = None, since: datetime | None = None, end: bool = False
+    ) -> int:
+        """Go to the start, to a time or to the end of a topic, or of one key's partition, which is returned."""
+        partitions = await self.partitions(topic)
+        if key is not None:
+            partitions = [partitions[partition_of(key, len(partitions))]]
+        async with reaching_kafka():
+            self._consumer.assign(partitions)
+            self._ends = await self._consumer.end_offsets(partitions)
+            starts = self._ends if end else await self._starts(partitions, since)
+        for partition, offset in starts.items():
+            self._consumer.seek(partition, offset)
+        return int(partitions[0].partition)
+
+    def seek_ranges(self, ranges: Mapping[Any, range]) -> None:
+        """Have `to_end` read just these offsets of these partitions."""
+        self._ends = {TopicPartition(*tp): offsets.stop for tp, offsets in ranges.items()}
+        self._consumer.assign(list(self._ends))
+        for tp, offsets in ranges.items():
+            self._consumer.seek(TopicPartition(*tp), offsets.start)
+
+    async def _starts(self, partitions: Iterable[Any], since: datetime | None) -> dict[Any, int]:
+        if since is None:
+            return dict(await self._consumer.beginning_offsets(partitions))
+        found = await self._consumer.offsets_for_times(
+            dict.fromkeys(partitions, int(since.timestamp() * 1000))
+        )
+        return {tp: first.offset if first else self._ends[tp] for tp, first in found.items()}
+
+    async def record_at(self, origin: Origin) -> bytes | None:
+        """None once retention has taken it."""
+        place = TopicPartition(origin.topic, origin.partition)
+        if place not in await self.partitions(origin.topic):
+            return None
+        async with reaching_kafka():
+            self._consumer.assign([place])
+            first = (await self._consumer.beginning_offsets([place]))[place]
+            if not first <= origin.offset < (await self._consumer.end_offsets([place]))[place]:
+                return None
+            self._consumer.seek(place, origin.offset)
+            record = await self._consumer.getone()
+        return record.value if record.offset == origin.offset else None
+
+    async def truncated(self, topic: str) -> list[int]:
+        """The partitions whose first records have been deleted."""
+        partitions = await self.partitions(topic)
+        async with reaching_kafka():
+            starts = await self._consumer.beginning_offsets(partitions)
+        return sorted(place.partition for place, start in starts.items() if start)
+
+    async def follow(self) -> AsyncIterator[Any]:
+        """Every record from here on, through outages."""
+        while True:
+            async with reaching_kafka(None):
+                batches = await self._consumer.getmany(timeout_ms=60_000, max_records=100)
+            for records in batches.values():
+                for record in records:
+                    yield record
+
+    async def to_end(self) -> AsyncIterator[Any]:
+        """The records from here to what was the end at `seek`."""
+        while unread := [tp for tp, end in self._ends.items() if await self._consumer.position(tp) < end]:
+            async with reaching_kafka():
+                while not (batches := await self._consumer.getmany(*unread, timeout_ms=200)):
+                    if any([await self._consumer.position(tp) >= self._ends[tp] for tp in unread]):
+                        break
+            for partition, records in batches.items():
+                for record in records:
+                    if record.offset < self._ends[partition]:
+                        yield record
