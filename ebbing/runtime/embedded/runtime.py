@@ -135,20 +135,23 @@ class Embedded(Client):
         if fault := self._work.fault or self._schedule.fault:
             raise EbbingError(f"Ebbing has stopped and must be restarted: {explained(fault)}")
 
-    async def _publish(self, turns: Sequence[Turn]) -> list[Origin]:
+    def _admit(self, queue: Queue, records: Sequence[Turn | Request]) -> list[int]:
+        """The one way into the inbox. Returns the records' offsets; their work begins once the caller awaits."""
         self._ensure_running()
-        offsets = self._inbox.accept("turns", turns, self._clock())
-        self._feed("turns")
-        return [origin_at(offset) for offset in offsets]
+        for record in records:
+            if not isinstance(record, Turn):
+                check(record, self._profile)
+        offsets = self._inbox.accept(queue, records, self._clock())
+        self._feed(queue)
+        return offsets
+
+    async def _publish(self, turns: Sequence[Turn]) -> list[Origin]:
+        return [origin_at(offset) for offset in self._admit("turns", turns)]
 
     async def _request(self, request: Request) -> Reply:
-        self._ensure_running()
-        check(request, self._profile)
-        queue: Queue = "requests" if needs_model(request) else "urgent"
-        (offset,) = self._inbox.accept(queue, [request], self._clock())
+        (offset,) = self._admit("requests" if needs_model(request) else "urgent", [request])
         answer = self._answers[offset] = asyncio.Future[Reply]()
         try:
-            self._feed(queue)
             while not (await asyncio.wait([answer], timeout=1))[0]:
                 self._ensure_running()
             return answer.result().changed(request_id=request.request_id)
