@@ -1,3 +1,8 @@
+from .apps.consolidate import define_consolidate as define_consolidate
+from .apps.evict import define_evict as define_evict
+from .apps.extract import define_extract as define_extract
+from .apps.recall import define_recall as define_recall
+from .apps.reinforce import define_reinforce as define_reinforce
 from .kafka.addressing import PARTITION_HEADER as PARTITION_HEADER
 from .kafka.admin import check_partitions as check_partitions
 from .kafka.admin import check_topics as check_topics
@@ -25,4 +30,3 @@ from .supervisor import Wedged as Wedged
 from .topics import ORIGIN_HEADER as ORIGIN_HEADER
 from .topics import Topics as Topics
 from .topics import partition_of as partition_of
-from .topology import Topology as Topology

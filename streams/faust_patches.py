@@ -1,4 +1,4 @@
-"""Faust's Kafka driver, made to lose nothing. It overrides private API, hence the exact pin.
+"""Faust's Kafka driver, made to lose nothing. All use of Faust's private API is here, hence the exact pin.
 
 As shipped, Faust commits past events still in flight, acks an event whose agent raised or that it skipped
 in a rebalance, drops fetched records in recovery, and delivers aborted transactions. So its acks are
@@ -7,7 +7,7 @@ rebalance it is read again from that commit.
 """
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,12 +15,11 @@ import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as stock
-from faust.types import TP, Message
+from faust.types import TP, EventT, Message
 
-from .commit.offsets import Progress
+from .backpressure import partitions_with_room
+from .commit.offsets import Commits
 
-WINDOW_BYTES = 64 * 2**20
-"""For each topic, the most unfinished work that a worker holds."""
 _NO_PARTITION = TP("", -1)
 _POLL_SECONDS = 0.05
 
@@ -48,8 +47,7 @@ class Consumer(stock.Consumer):
     _thread: _Thread
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._progress: dict[TP, Progress] = defaultdict(Progress)
-        self._committed: dict[TP, int] = {}
+        self.commits = Commits()
         self._rebalances = 0
         self._settled_after: int | None = None
         self._rewound_after: int | None = None
@@ -62,15 +60,14 @@ class Consumer(stock.Consumer):
     def delivering(self) -> bool:
         return self._rewound_after == self._rebalances
 
-    def finish(self, message: Message) -> None:
-        """The record's effect is durable."""
-        if (progress := self._progress.get(message.tp)) is not None:
-            progress.finish(message.offset)
+    def as_message(self, record: Any) -> Message:
+        """For a record that plain aiokafka has read."""
+        return self._to_message(TP(record.topic, record.partition), record)
 
     def lag(self) -> Counter[str]:
         lag: Counter[str] = Counter()
         for tp in self._sources() if self.delivering else ():
-            progress, end = self._progress[tp], self.highwater(tp) or 0
+            progress, end = self.commits.progress[tp], self.highwater(tp) or 0
             lag[tp.topic] += len(progress) + max(end - (progress.next_offset or end), 0)
         return lag
 
@@ -87,9 +84,7 @@ class Consumer(stock.Consumer):
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         await self.stop_delivering()
-        # What was finished under the old assignment must not be committed over another owner's progress.
-        self._progress.clear()
-        self._committed.clear()
+        self.commits.reset()
         await super().on_partitions_assigned(assigned, generation_id)
 
     def settle(self) -> None:
@@ -124,12 +119,12 @@ class Consumer(stock.Consumer):
         await thread.seek_wait({TopicPartition(*tp): offsets.stop for tp, offsets in stale.items()})
         if stale and rebalances == self._rebalances:
             for tp, offsets in stale.items():
-                self._progress[tp].hold(offsets.stop)
+                self.commits.progress[tp].hold(offsets.stop)
             self.app.catch_up(stale)
 
     def caught_up(self, partitions: Iterable[TP]) -> None:
         for tp in partitions:
-            self._progress[tp].release()
+            self.commits.progress[tp].release()
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
         if self._settled_after == self._rebalances and not self.delivering:
@@ -140,13 +135,13 @@ class Consumer(stock.Consumer):
             if is_source(tp.topic):
                 if not delivering or rebalances != self._rebalances:
                     continue
-                self._progress[tp].deliver(message.offset, len(message.value or b""))
+                self.commits.progress[tp].deliver(message.offset, len(message.value or b""))
             yield tp, message
 
     async def wait_first(self, *work: Any, timeout: Any = None) -> Any:
         """Faust queues each record in a task of its own, racing a rebalance: several turns of a busy loop each.
 
-        While we deliver, queueing cannot block, because the window is smaller than the queue.
+        While we deliver, queueing cannot block, because backpressure stops us before the queue is full.
         """
         if not self.delivering or len(work) != 2:
             return await super().wait_first(*work, timeout=timeout)
@@ -155,11 +150,7 @@ class Consumer(stock.Consumer):
         return await queueing
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
-        """Back pressure by topic, so that a backlog on one never holds up another."""
-        held: Counter[str] = Counter()
-        for tp, progress in self._progress.items():
-            held[tp.topic] += progress.bytes
-        wanted = {tp for tp in active_partitions or () if held[tp.topic] < WINDOW_BYTES}
+        wanted = partitions_with_room(active_partitions or (), self.commits.bytes_by_topic())
         # Polling goes on even so, or the group would take us for dead. An empty set would mean all.
         return await super()._getmany(
             wanted or {_NO_PARTITION}, timeout if wanted == active_partitions else _POLL_SECONDS
@@ -168,15 +159,14 @@ class Consumer(stock.Consumer):
     def _filter_tps_with_pending_acks(self, topics: Any = None) -> Iterator[TP]:
         self._acked.clear()
         self._acked_index.clear()
-        return iter(list(self._progress))
+        return iter(list(self.commits.progress))
 
     def _filter_committable_offsets(self, tps: Iterable[TP]) -> dict[TP, int]:
-        offsets = {tp: self._progress[tp].committable for tp in tps}
-        return {tp: offset for tp, offset in offsets.items() if offset and offset != self._committed.get(tp)}
+        return self.commits.due(tps)
 
     async def _commit_offsets(self, offsets: Mapping[TP, int], start_new_transaction: bool = True) -> bool:
         if committed := await super()._commit_offsets(offsets, start_new_transaction):
-            self._committed.update(offsets)
+            self.commits.committed.update(offsets)
         return bool(committed)
 
     async def _add_gap(self, tp: TP, offset_from: int, offset_to: int) -> None:
@@ -206,9 +196,31 @@ class App(faust.App):
         super().on_rebalance_end()
         self.consumer.settle()
 
+    async def messages(self, stream: faust.StreamT[bytes]) -> AsyncIterator[Message]:
+        """A stream's records, without those that a rebalance will deliver again.
+
+        A stream yields one event a turn of the loop. When that is busy, batches would never fill, so all
+        that waits is taken at once. Not so with a table, which needs each record to be the current event.
+        """
+        async for event in stream.events():
+            if self._is_current(event.message):
+                yield event.message
+            queue = stream.channel.queue  # type: ignore[attr-defined]
+            while not (self.tables or queue.empty()):
+                if self._is_current(message := queue.get_nowait().message):
+                    yield message
+
+    def _is_current(self, message: Message) -> bool:
+        return self.consumer.delivering and message.generation_id == self.consumer_generation_id
+
     @property
     def fault(self) -> BaseException | None:
         """After any of these, stock Faust stays alive and consumes nothing."""
         thread = self.consumer._thread
         group = thread._consumer and thread._consumer._coordinator
         return self.crash_reason or thread.crash_reason or getattr(group, "_pending_exception", None)
+
+
+def expire_recovered_key(table: Any, event: EventT[Any]) -> None:
+    """Faust sets no expiry on the keys that a windowed table recovers from its changelog."""
+    table._maybe_set_key_ttl(table._to_key(event.key), event.message.partition)

@@ -1,9 +1,11 @@
-"""How far one partition may be committed."""
+"""How far each partition may be committed."""
 
-from collections import deque
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 
-_RECORD_OVERHEAD_BYTES = 2_500
-_FINISHED_OVERHEAD_BYTES = 40
+from faust.types import TP, Message
+
+from ..backpressure import FINISHED_RECORD_BYTES, unfinished_record_bytes
 
 
 class Progress:
@@ -23,11 +25,11 @@ class Progress:
     @property
     def bytes(self) -> int:
         """Roughly the RAM that the work in flight takes."""
-        return self._unfinished_bytes + _FINISHED_OVERHEAD_BYTES * len(self._delivered)
+        return self._unfinished_bytes + FINISHED_RECORD_BYTES * len(self._delivered)
 
     def deliver(self, offset: int, size: int) -> None:
         self._delivered.append(offset)
-        self._unfinished[offset] = 3 * size + _RECORD_OVERHEAD_BYTES
+        self._unfinished[offset] = unfinished_record_bytes(size)
         self._unfinished_bytes += self._unfinished[offset]
         self.next_offset = offset + 1
 
@@ -43,3 +45,31 @@ class Progress:
         self._unfinished_bytes -= self._unfinished.pop(offset, 0)
         while self._delivered and self._delivered[0] not in self._unfinished:
             self.committable = self._delivered.popleft() + 1
+
+
+class Commits:
+    """The progress of every partition that one app owns, and what it has committed."""
+
+    def __init__(self) -> None:
+        self.progress: dict[TP, Progress] = defaultdict(Progress)
+        self.committed: dict[TP, int] = {}
+
+    def finish(self, message: Message) -> None:
+        if (progress := self.progress.get(message.tp)) is not None:
+            progress.finish(message.offset)
+
+    def due(self, partitions: Iterable[TP]) -> dict[TP, int]:
+        """The offsets to commit now."""
+        offsets = {tp: self.progress[tp].committable for tp in partitions}
+        return {tp: offset for tp, offset in offsets.items() if offset and offset != self.committed.get(tp)}
+
+    def reset(self) -> None:
+        """What was finished under an old assignment must not be committed over another owner's progress."""
+        self.progress.clear()
+        self.committed.clear()
+
+    def bytes_by_topic(self) -> Counter[str]:
+        held: Counter[str] = Counter()
+        for tp, progress in self.progress.items():
+            held[tp.topic] += progress.bytes
+        return held

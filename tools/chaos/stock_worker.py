@@ -6,13 +6,14 @@ As in stock Faust, a record may be committed once an agent has taken it, whether
 from ebbing.cli import main
 from ebbing.streams.role import Role
 
-take = Role._take
+deliveries = Role.deliveries
 
 
-def take_and_ack(role, start, delivery):
-    take(role, start, delivery)
-    role.app.consumer.finish(delivery.message)
+async def deliver_and_ack(role, stream):
+    async for delivery in deliveries(role, stream):
+        yield delivery
+        delivery.finish()
 
 
-Role._take = take_and_ack
+Role.deliveries = deliver_and_ack
 main()

@@ -20,11 +20,15 @@ from ebbing.streams import (
     Role,
     Sender,
     Supervisor,
-    Topology,
     Wedged,
     changes_in,
     check_topics,
     create_topics,
+    define_consolidate,
+    define_evict,
+    define_extract,
+    define_recall,
+    define_reinforce,
 )
 
 from ...settings import Settings
@@ -59,12 +63,11 @@ class Worker:
         durable = await stack.enter_async_context(Sender(connection))
         prompt = await stack.enter_async_context(Sender(connection, durable=False))
         outbox = KafkaOutbox(connection, self._topics, durable)
-        replier = Replier(prompt, outbox, self._topics)
-        topology = Topology(self._topics, outbox, replier, offsets, self._wiring.profile)
+        replier = Replier(prompt, outbox)
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="ebbing-")))
-        roles = [Role(name, connection, self._topics, outbox, scratch) for name in self._names]
+        roles = [Role(name, connection, self._topics, outbox, replier, scratch) for name in self._names]
         for role in roles:
-            await self._bind(role, topology, repository)
+            await self._define(role, repository, offsets)
         if self._observers:
             await self._follow_changes()
         faults: Sequence[Tasks | Sender | Subworker] = (self._background, durable, prompt, *subworkers)
@@ -78,24 +81,26 @@ class Worker:
             )
         return self._wiring.repository(store, await claim(store, self._wiring.embedder.name))
 
-    async def _bind(self, role: Role, topology: Topology, repository: Repository) -> None:
-        wiring, outbox, width = self._wiring, topology.outbox, self._settings.llm_concurrency
+    async def _define(self, role: Role, repository: Repository, offsets: Reader) -> None:
+        wiring, outbox, width = self._wiring, role.outbox, self._settings.llm_concurrency
         match role.name:
             case "extract":
                 extract = wiring.extract(repository, outbox)
                 self._observers.append(extract.observe)
-                # A few more lanes than calls, so that a call starts as soon as another ends.
-                topology.extract(role, extract, width + width // 4)
+                # A few more users at a time than calls, so that a call starts as soon as another ends.
+                define_extract(role, extract, width + width // 4)
             case "consolidate":
-                topology.consolidate(role, wiring.consolidate(repository, outbox), width)
+                consolidate = wiring.consolidate(repository, outbox)
+                define_consolidate(role, consolidate, width, wiring.profile, offsets)
             case "recall":
                 recall = wiring.recall(repository)
                 self._observers.append(recall.observe)
-                topology.recall(role, recall)
+                define_recall(role, recall)
             case "reinforce":
-                topology.reinforce(role, len(await topology.offsets.partitions(self._topics["hits"])))
+                partitions = await offsets.partitions(self._topics["hits"])
+                define_reinforce(role, len(partitions), wiring.profile.hit_window_seconds)
             case "evict":
-                topology.evict(role, wiring.evict(repository, outbox), self._settings.sweep_seconds)
+                define_evict(role, wiring.evict(repository, outbox), self._settings.sweep_seconds)
 
     async def _follow_changes(self) -> None:
         """From before the first query: whatever was published earlier is already in the store."""
