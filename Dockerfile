@@ -13,7 +13,7 @@ ENV PATH=/opt/ebbing/bin:$PATH \
     ORT_DISABLE_TELEMETRY=1
 USER 10001
 WORKDIR /home/ebbing
-# The embedding model is part of the image, so a container starts without the internet.
-RUN python -c "from ebbing.models import MiniLM; MiniLM().embed_now(['fetch'])"
+# The embedding models are part of the image, so a container runs without the internet.
+RUN ebbing download
 ENTRYPOINT ["ebbing"]
 CMD ["--help"]

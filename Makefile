@@ -5,7 +5,7 @@ HARNESS := PYTHONPATH=tools $(BIN)/python -m harness
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help interop schemas install demo cluster-demo servers up down test chaos bench bench-plot lint check-wheel constraints
+.PHONY: help train interop schemas install demo cluster-demo servers up down test chaos bench bench-plot lint check-wheel constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s%s\n", $$1, $$2}' Makefile
@@ -44,6 +44,10 @@ interop: $(INSTALLED) ## Run the Spring, NestJS and FastStream examples on real 
 	cd examples/spring && mvn -B -q compile
 	cd examples/nestjs && npm install --no-audit --no-fund --loglevel=error
 	$(BIN)/pytest tests/interop tests/kafka/test_events.py $(ARGS)
+
+train: $(INSTALLED) ## Train the local extractor's networks again; ARGS=--hold-out only scores them
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[train]'
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tools $(BIN)/python -P -m training $(ARGS)
 
 schemas: $(INSTALLED) ## Regenerate docs/asyncapi.json and docs/schemas/
 	$(BIN)/python tools/asyncapi.py

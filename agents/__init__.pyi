@@ -6,6 +6,7 @@ from .consolidate.pending_decision import PendingDecision as PendingDecision
 from .consolidate.proposals import check as check
 from .evict import Evict as Evict
 from .extract.agent import Extract as Extract
+from .extract.known_memories import KnownMemories as KnownMemories
 from .failures import explained as explained
 from .failures import once_reachable as once_reachable
 from .failures import patiently as patiently
@@ -18,8 +19,10 @@ from .recall.agent import Recall as Recall
 from .redaction import as_shown as as_shown
 from .redaction import raw_record as raw_record
 from .redaction import without_secret as without_secret
+from .reembed import reembed_other_languages as reembed_other_languages
 from .reinforce import Tally as Tally
 from .reinforce import Window as Window
 from .reinforce import count as count
 from .tasks import Tasks as Tasks
 from .user_queues import UserQueues as UserQueues
+from .working_sets import WorkingSets as WorkingSets

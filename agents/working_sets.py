@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ebbing.memory import Profile, WorkingSet, embedded_text
-from ebbing.schemas import Change, EbbingError, chunks
+from ebbing.schemas import REEMBEDDED, Change, EbbingError, chunks
 from ebbing.stores import DECODED_AT_ONCE, Found, Repository
 
 from . import metrics
@@ -74,6 +74,7 @@ class WorkingSets:
                 known
                 and new
                 and in_order
+                and data.reason != REEMBEDDED
                 and new.seq > known.seq
                 and embedded_text(new) == embedded_text(known)
             ):

@@ -87,6 +87,10 @@ class Settings(BaseSettings):
     )
     model_dir: Path | None = Field(None, description="A copy of the MiniLM repository, for use offline.")
 
+    multilingual: bool | None = Field(
+        None, description="Read other languages with a second model. On, unless only MiniLM has a folder."
+    )
+    multilingual_model_dir: Path | None = Field(None, description="A copy of that model's repository.")
     extractor: Any = Field(None, description="Your own extractor, as `pkg.module:name`.")
     embedder: Any = Field(None, description="Your own embedder, as `pkg.module:name`.")
 
@@ -136,6 +140,12 @@ class Settings(BaseSettings):
     @property
     def extracts_locally(self) -> bool:
         return not (self.uses_llm or self.extractor)
+
+    @property
+    def reads_other_languages(self) -> bool:
+        """Who gives MiniLM as a folder is offline, and could not download the other model."""
+        offline = self.model_dir and not self.multilingual_model_dir
+        return not offline if self.multilingual is None else self.multilingual
 
     @property
     def source(self) -> str:

@@ -10,7 +10,19 @@ from typing import Any
 from typing_extensions import get_protocol_members
 
 from ebbing import models, stores
-from ebbing.agents import Clock, Consolidate, Evict, Extract, Outbox, Recall, WriteRules
+from ebbing.agents import (
+    Clock,
+    Consolidate,
+    Evict,
+    Extract,
+    KnownMemories,
+    Outbox,
+    Recall,
+    WorkingSets,
+    WriteRules,
+    patiently,
+    reembed_other_languages,
+)
 from ebbing.models import Embedder, Extractor
 from ebbing.schemas import Misconfigured, Unavailable
 from ebbing.stores import Meta, Repository, Store
@@ -65,7 +77,7 @@ class Wiring:
         if settings.embedder:
             embedder = _plugged_in("EBBING_EMBEDDER", settings.embedder, Embedder)
         elif not settings.embedding_model:
-            embedder = models.MiniLM(settings.model_dir, for_queries=self._for_queries)
+            embedder = self._minilm()
         elif settings.uses_llm:
             key = reveal(settings.openai_api_key)
             embedder = models.OpenAIEmbedder(settings.embedding_model, key, settings.openai_base_url)
@@ -88,11 +100,27 @@ class Wiring:
                 base_url=settings.openai_base_url,
                 max_in_flight=settings.llm_concurrency,
                 timeout=settings.llm_timeout_seconds,
+                second_opinion=self._local() if isinstance(self.embedder, models.MiniLM) else None,
             )
         else:
-            extractor = models.LocalExtractor(self.embedder, self.profile)
+            extractor = self._local()
         self._stack.push_async_callback(extractor.close)
         return extractor
+
+    def _local(self) -> "models.LocalExtractor":
+        """Its weights were learned on MiniLM's vectors, whichever embedder the store uses."""
+        reader = self.embedder
+        if not isinstance(reader, models.MiniLM):
+            reader = self._minilm()
+            self._stack.push_async_callback(reader.close)
+        return models.LocalExtractor(reader, self.profile)
+
+    def _minilm(self) -> "models.MiniLM":
+        settings = self._settings
+        others = (
+            models.Multilingual(settings.multilingual_model_dir) if settings.reads_other_languages else None
+        )
+        return models.MiniLM(settings.model_dir, for_queries=self._for_queries, others=others)
 
     async def check_models(self, *, extractor: bool) -> None:
         """A bad key or model name stops the start. An outage does not: recall and erasure must still work."""
@@ -109,14 +137,18 @@ class Wiring:
         return Repository(store, self.profile, retention, meta.seq_floor)
 
     def extract(self, repository: Repository, outbox: Outbox) -> Extract:
-        return Extract(self.extractor, repository, outbox, self.profile, self._clock)
+        known = None
+        if self.extractor.reads_memories:
+            cache = WorkingSets(repository, self.profile, int(self._settings.cache_mb * 2**20) // 4)
+            self._stack.push_async_callback(cache.loads.stop)
+            known = KnownMemories(cache, self.embedder, self._clock)
+        return Extract(self.extractor, known, repository, outbox, self.profile, self._clock)
 
     def consolidate(self, repository: Repository, outbox: Outbox) -> Consolidate:
         settings = self._settings
         rules = WriteRules(
             profile=self.profile,
             reconciliation=settings.reconciliation,
-            judged=not settings.extracts_locally,
             source=settings.source,
             erasure_delay=settings.topics.erasure_delay if settings.kafka else timedelta(0),
         )
@@ -131,6 +163,15 @@ class Wiring:
         )
         self._stack.push_async_callback(agent.working_sets.loads.stop)
         return agent
+
+    async def migrate(self, store: Store, outbox: Outbox) -> None:
+        if isinstance(embedder := self.embedder, models.MiniLM):
+            await patiently(
+                reembed_other_languages,
+                store,
+                outbox,
+                embedder.reads_as_english if embedder.multilingual else None,
+            )
 
     def evict(self, repository: Repository, outbox: Outbox) -> Evict:
         return Evict(repository, outbox, self._clock)

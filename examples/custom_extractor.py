@@ -13,7 +13,7 @@ def label(fact):
 class Labels(Extractor):
     name = "labels"
 
-    async def extract(self, turns, context):
+    async def extract(self, turns, context, known):
         lines = ([line for line in turn.content.splitlines() if ": " in line] for turn in turns)
         return [[Fact(fact=line, quote=line) for line in own] for own in lines]
 

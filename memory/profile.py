@@ -1,10 +1,14 @@
 """A deployment's tiers, categories and caps. A profile is data only."""
 
 from datetime import timedelta
+from typing import Literal
 
 from pydantic import ConfigDict, Field
 
 from ebbing.schemas import Fact, Record, Tier
+
+Identifier = Literal["government_id", "bank_account"]
+INSTRUCTION = "instruction"
 
 
 class Rule(Record):
@@ -37,6 +41,7 @@ class Profile(Rule):
     hardening: float = Field(gt=0, le=1)
     max_hit_count: int = Field(ge=0)
     hit_window_seconds: int = Field(gt=0)
+    allow: tuple[Identifier, ...] = ()
 
     def lifetime(self, fact: Fact) -> timedelta | None:
         if fact.safety or fact.tier == "immutable":

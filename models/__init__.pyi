@@ -1,8 +1,10 @@
 from .embedders.minilm import MiniLM as MiniLM
+from .embedders.multilingual import Multilingual as Multilingual
 from .embedders.openai_api import OpenAIEmbedder as OpenAIEmbedder
 from .llm.extractor import LLMExtractor as LLMExtractor
-from .local.answers import previous_turns as previous_turns
 from .local.extractor import LocalExtractor as LocalExtractor
+from .local.sentences import sentences as sentences
 from .protocols import Embedder as Embedder
 from .protocols import Extractor as Extractor
 from .protocols import Vectors as Vectors
+from .protocols import previous_turns as previous_turns

@@ -11,6 +11,7 @@ from .base import Origin as Origin
 from .base import Record as Record
 from .base import chunks as chunks
 from .base import digest as digest
+from .base import time_zone as time_zone
 from .batching import batches as batches
 from .changes import CONTENT_TYPE as CONTENT_TYPE
 from .changes import Change as Change
@@ -23,6 +24,7 @@ from .codec import decode as decode
 from .codec import encode as encode
 from .codec import load_json as load_json
 from .codec import validate as validate
+from .commands import REEMBEDDED as REEMBEDDED
 from .commands import Command as Command
 from .commands import DeadLetter as DeadLetter
 from .commands import DeadLetterState as DeadLetterState
@@ -31,8 +33,10 @@ from .commands import HitCount as HitCount
 from .commands import Learn as Learn
 from .commands import ListedDeadLetter as ListedDeadLetter
 from .commands import Perform as Perform
+from .commands import Reembed as Reembed
 from .commands import Reinforce as Reinforce
 from .commands import Repair as Repair
+from .commands import Seen as Seen
 from .commands import Sweep as Sweep
 from .commands import hits_owner as hits_owner
 from .commands import is_urgent as is_urgent
@@ -47,9 +51,11 @@ from .errors import TurnFailed as TurnFailed
 from .errors import Unavailable as Unavailable
 from .errors import describe as describe
 from .memories import Fact as Fact
+from .memories import Finding as Finding
 from .memories import HistoryEntry as HistoryEntry
 from .memories import HistoryKind as HistoryKind
 from .memories import Memory as Memory
+from .memories import Part as Part
 from .memories import Result as Result
 from .memories import Status as Status
 from .memories import Tier as Tier
@@ -61,10 +67,12 @@ from .queries import Query as Query
 from .queries import Ranked as Ranked
 from .queries import Reinforcing as Reinforcing
 from .queries import Rendering as Rendering
+from .queries import Style as Style
 from .queries import Timing as Timing
 from .queries import View as View
 from .replies import Action as Action
 from .replies import Fault as Fault
+from .replies import Omitted as Omitted
 from .replies import Receipt as Receipt
 from .replies import Reply as Reply
 from .replies import ReturnAddress as ReturnAddress

@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
@@ -46,6 +47,19 @@ def _with_zone(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def time_zone(name: str) -> tzinfo:
+    """An IANA name such as `Europe/Oslo`, or an offset such as `+05:30`."""
+    try:
+        return datetime.strptime(name, "%z").tzinfo or UTC if name[:1] in "+-" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("must be a name such as Europe/Oslo, or an offset such as +05:30") from None
+
+
+def _known_zone(name: str) -> str:
+    time_zone(name)
+    return name
+
+
 def _deeper_than(value: JsonValue, levels: int) -> bool:
     if not isinstance(value, dict | list):
         return False
@@ -65,6 +79,7 @@ Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS), BeforeValidato
 OptionalId = Annotated[Id | None, BeforeValidator(_blank_as_absent)]
 Moment = Annotated[datetime, AfterValidator(_with_zone)]
 OptionalMoment = Annotated[Moment | None, BeforeValidator(_blank_as_absent)]
+OptionalZone = Annotated[Annotated[Id, AfterValidator(_known_zone)] | None, BeforeValidator(_blank_as_absent)]
 Metadata = Annotated[dict[str, JsonValue], AfterValidator(_bounded), BeforeValidator(lambda v: v or {})]
 
 

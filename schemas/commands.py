@@ -7,10 +7,17 @@ from pydantic import Field
 
 from .base import Message, Origin, Record, digest
 from .changes import Offsets
-from .memories import Fact
+from .memories import Finding
 from .replies import ReturnAddress
 from .requests import Correct, Import, Remember, Request
 from .turns import TurnHeader
+
+
+class Seen(Record):
+    """The memories that an extractor was shown, out of those that the user had at `seq`."""
+
+    ids: frozenset[str]
+    seq: int
 
 
 class Learn(Message):
@@ -18,7 +25,8 @@ class Learn(Message):
 
     kind: Literal["learn"] = "learn"
     turn: TurnHeader
-    facts: tuple[Fact, ...] = ()
+    facts: tuple[Finding, ...] = ()
+    seen: Seen | None = None
     source: str = ""
     failure: str | None = None
     repeat: bool = Field(False, description="It was applied before; this only has its outcome published.")
@@ -76,7 +84,18 @@ class Repair(Message):
     since: datetime
 
 
-Command = Annotated[Learn | Perform | Reinforce | Sweep | Repair, Field(discriminator="kind")]
+class Reembed(Message):
+    """The stored vectors of these memories may not be the ones that the embedder gives now."""
+
+    kind: Literal["reembed"] = "reembed"
+    user_id: str
+    memory_ids: tuple[str, ...]
+
+
+REEMBEDDED = "embedded again"
+"""The `reason` of the events that follow."""
+
+Command = Annotated[Learn | Perform | Reinforce | Sweep | Repair | Reembed, Field(discriminator="kind")]
 
 
 def needs_model(request: Request) -> bool:

@@ -9,6 +9,7 @@ from .base import Record
 
 Tier = Literal["immutable", "long", "short", "session"]
 Status = Literal["active", "superseded", "evicted"]
+Part = Literal["safety", "instruction", "pinned", "profile", "match"]
 HistoryKind = Literal["stated", "corrected", "superseded", "evicted", "restored"]
 
 
@@ -22,9 +23,25 @@ class Fact(Record):
     importance: float = Field(0.5, ge=0, le=1)
     entities: tuple[str, ...] = ()
     event_date: date | None = None
+    event_span: tuple[date, date] | None = Field(
+        None, description="The first and last day, when only a week, a month or a year was named."
+    )
     safety: bool = False
     speaker: str | None = Field(None, description="The `name` of the turn that stated it.")
-    attribute: str | None = Field(None, description="The single-valued thing that it gives a value to.")
+    role: Literal["user", "assistant"] = Field("user", description="Whose statement it is.")
+    attribute: str | None = Field(None, description="A topic, such as home, whose facts are always compared.")
+
+    @property
+    def event_days(self) -> tuple[date, date] | None:
+        return (self.event_date, self.event_date) if self.event_date else self.event_span
+
+
+class Finding(Fact):
+    """A fact from a turn, with what its extractor concluded about the memories that it was shown."""
+
+    replaces: tuple[str, ...] = Field((), description="The ids of those that it ends, or asks to forget.")
+    repeats: str | None = None
+    forget: bool = Field(False, description="It is no fact, but the user's request to forget some.")
 
 
 class HistoryEntry(Record):
@@ -35,6 +52,7 @@ class HistoryEntry(Record):
     turn_id: str | None = None
     agent_id: str | None = None
     previous: str | None = Field(None, description="The text before a correction.")
+    since: AwareDatetime | None = Field(None, description="When a memory that is restored had ended.")
 
 
 class Memory(Fact):
@@ -45,11 +63,16 @@ class Memory(Fact):
     pinned: bool = False
     superseded_by: str | None = None
     supersedes: tuple[str, ...] = ()
+    outdates: tuple[str, ...] = Field(
+        (), description="Older memories that it may have replaced. It leads them."
+    )
+    hidden: bool = Field(False, description="The user asked in a chat to forget it.")
     source: str = Field(description="`api`, `local`, or `llm:` and the model's name.")
     source_turn_ids: tuple[str, ...] = ()
     session_id: str | None = None
     agent_id: str | None = None
     metadata: dict[str, Any] = {}
+    other_metadata: tuple[dict[str, Any], ...] = Field((), description="That of its other statements.")
     created_at: AwareDatetime = Field(description="When it was first stated.")
     stated_at: AwareDatetime = Field(description="When it was last stated.")
     last_accessed_at: AwareDatetime = Field(description="When it was last stated or recalled.")
@@ -71,4 +94,5 @@ class Result(Memory):
     relevance: float = Field(description="How well it matches, before forgetting.")
     decay_score: float = Field(description="Retention: 1 when fresh, falling towards 0.")
     score: float
-    matched: bool = Field(description="False when it is here only for being a safety fact or pinned.")
+    matched: bool = Field(description="Whether it answers the query. Only a match counts as a hit.")
+    part: Part = Field("match", description="Where it stands in a context.")

@@ -12,6 +12,7 @@ from .base import (
     Metadata,
     OptionalId,
     OptionalMoment,
+    OptionalZone,
     Origin,
     Record,
 )
@@ -19,6 +20,7 @@ from .memories import Status, Tier
 
 T = TypeVar("T")
 Policy = Literal["balanced", "product", "blend"]
+Style = Literal["prompt", "scores"]
 View = Literal["context", "search", "list", "history", "forecast", "explain", "wait"]
 
 
@@ -77,12 +79,13 @@ class Timing(Record):
 class Ranked(Record):
     q: Annotated[
         str, Field(max_length=MAX_CONTENT_CHARS), BeforeValidator(lambda q: "" if q is None else q)
-    ] = Field("", description="What the agent wants to know. Empty ranks by importance and retention.")
+    ] = Field("", description="What the agent wants to know. Empty asks who the user is.")
     top_n: int = Field(5, ge=1, le=1_000, description="The most matches to return.")
     policy: Policy | None = Field(None, description="The ranking. By default the deployment's.")
     at: OptionalMoment = Field(
         None, description="Answer from the memories valid then. This never reinforces."
     )
+    timezone: OptionalZone = Field(None, description='The user\'s, for a query that says "yesterday".')
 
 
 class Reinforcing(Record):
@@ -90,6 +93,7 @@ class Reinforcing(Record):
 
 
 class Rendering(Record):
+    style: Style = Field("prompt", description="`prompt` is for a model to read; `scores` numbers the lines.")
     max_tokens: int | None = Field(None, ge=1, description="The context's budget. Safety facts go first.")
 
 

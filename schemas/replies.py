@@ -44,12 +44,22 @@ class Fault(Record):
         return ERRORS[self.code](self.message)
 
 
+class Omitted(Record):
+    """How many of each did not fit in a context."""
+
+    safety: int = 0
+    instructions: int = 0
+    pinned: int = 0
+    matches: int = 0
+
+
 class Reply(Message):
     """Holds `context` and `memories`, or `result`, or `error`."""
 
     request_id: str | None = None
     context: str | None = None
     memories: Results | tuple[Memory, ...] | None = Field(None, union_mode="left_to_right")
+    omitted: Omitted | None = None
     next_cursor: str | None = None
     explanation: str | None = None
     seq: int | None = Field(None, description="The answer includes the user's changes up to this one.")

@@ -95,6 +95,7 @@ def _check_keepable(memory: Memory) -> None:
     """A decision that holds an overflowing date, or that cannot be read back, would block its user for good."""
     times = [memory.created_at, memory.stated_at, memory.last_accessed_at, memory.hardened_at]
     times += [memory.valid_to, memory.evicted_at, *memory.recalled_at, *(e.at for e in memory.history)]
+    times += [entry.since for entry in memory.history]
     try:
         _Limits(metadata=memory.metadata, decay_lambda=memory.decay_lambda, times=times)
         Memory.model_validate_json(memory.model_dump_json())  # an instance arrives here unchecked

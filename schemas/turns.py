@@ -6,7 +6,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from .base import MAX_CONTENT_CHARS, Id, Message, Metadata, OptionalId, OptionalMoment, Origin, Record, digest
+from .base import (
+    MAX_CONTENT_CHARS,
+    Id,
+    Message,
+    Metadata,
+    OptionalId,
+    OptionalMoment,
+    OptionalZone,
+    Origin,
+    Record,
+    digest,
+    time_zone,
+)
 
 _ROLE_ALIASES = {
     "human": "user",
@@ -52,7 +64,7 @@ def turn_key(user_id: str, session_id: str | None, turn_id: str) -> str:
 
 
 class Turn(Message):
-    """One message of a chat. Facts come from `user` turns; other roles are context."""
+    """One message of a chat. Facts come from `user` turns and, with an LLM, from what the `assistant` did."""
 
     user_id: Id
     role: Role
@@ -61,6 +73,7 @@ class Turn(Message):
     session_id: OptionalId = None
     agent_id: OptionalId = None
     name: OptionalId = Field(None, description="The speaker.")
+    timezone: OptionalZone = Field(None, description='The user\'s, so that "yesterday" is their yesterday.')
     timestamp: OptionalMoment = Field(None, description="ISO text, or epoch seconds or milliseconds.")
     metadata: Metadata = {}
 
@@ -100,6 +113,8 @@ class AcceptedTurn(Record):
     ) -> "AcceptedTurn":
         """Nothing is said later than it arrives, so a future timestamp cannot make a memory immortal."""
         at = turn.timestamp if turn.timestamp and turn.timestamp < received else received
+        if turn.timezone:
+            at = at.astimezone(time_zone(turn.timezone))
         turn_id = turn.turn_id or str(origin)
         header = TurnHeader(
             user_id=turn.user_id,

@@ -12,6 +12,8 @@ class Meta(Record):
     embedder: str
     ready: bool = True
     """False while a rebuild or a re-embedding is under way."""
+    multilingual: bool = False
+    """False while text in other languages may have the vectors of the English model."""
     seq_floor: int = 0
     """A rebuild cannot know the `seq` of users whose events were all compacted away; this is above it."""
 

@@ -15,7 +15,7 @@ from .records import Decision, Ledger, Note
 from .rows import Kind, Row, Store
 
 SHORTLIST = 8
-SHORTLIST_FLOOR = 0.35
+SHORTLIST_FLOOR = 0.3
 DECODED_AT_ONCE = 1_000
 """A large user is loaded in parts, with other users' queries in between."""
 _POSITIONS_PER_DECISION = 1_000_000
@@ -109,7 +109,7 @@ class Repository:
     async def neighbours(
         self, ledger: Ledger, vectors: Vectors, attributes: Iterable[str], closed: bool
     ) -> Found:
-        """At least the nearest to each vector, and those that give a value to one of the attributes."""
+        """At least the nearest to each vector, and those with one of the attributes."""
         user_id = ledger.user_id
         # Searches for a batch would return about as much as a small user has, and cost a round trip each.
         if not closed and len(vectors) > 1 and sum(ledger.counts.values()) <= SHORTLIST * len(vectors):

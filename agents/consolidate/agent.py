@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
-from ebbing.memory import Profile, Reconciliation, Relation, Step
+from ebbing.memory import Profile, Reconciliation, Step
 from ebbing.models import Embedder, Extractor
 from ebbing.schemas import (
     MAX_RECORD_BYTES,
@@ -21,6 +21,7 @@ from ebbing.schemas import (
     NotFound,
     Perform,
     Receipt,
+    Reembed,
     Reinforce,
     Remember,
     Repair,
@@ -36,12 +37,13 @@ from ..outcomes import CONFLICT, ERASED, MISTAKEN, settles
 from ..pacing import Pacer
 from ..ports import Clock, Outbox
 from .commit import Committer
-from .learning import Learner, Pair, Proposal, session_key, surroundings
+from .learning import Learner, Proposal, session_key, surroundings
 from .maintenance import Maintenance
 from .model_waits import Embeddings, NotYet
 from .pending_decision import PendingDecision
 from .proposals import Proposer
 from .requests import Requests, receipt
+from .verdicts import Verdicts
 
 T = TypeVar("T")
 _FACTS_PER_DECISION = 250
@@ -51,8 +53,6 @@ _FACTS_PER_DECISION = 250
 class WriteRules:
     profile: Profile
     reconciliation: Reconciliation
-    judged: bool
-    """Whether there is an LLM to settle unclear pairs."""
     source: str
     """The CloudEvents `source`."""
     erasure_delay: timedelta
@@ -142,6 +142,11 @@ class Consolidate:
             return [await self._perform(first)]
         if isinstance(first, Repair):
             await self._transact(first.user_id, lambda pending: self._maintenance.repair(pending, first))
+        elif isinstance(first, Reembed):
+            embeddings = Embeddings(self._embedder)
+            await self._transact(
+                first.user_id, lambda pending: self._maintenance.reembed(pending, first, embeddings)
+            )
         elif isinstance(first, Sweep):
             await self._transact(first.user_id, self._maintenance.sweep)
         else:
@@ -168,7 +173,7 @@ class Consolidate:
         proposals = await self._proposer.propose(commands)
         flat = [proposal for some in proposals for proposal in some]
         keys = [command.key for command in commands] + [session_key(p.statement.session_id) for p in flat]
-        verdicts: dict[Pair, Relation] = {}
+        verdicts = Verdicts(self._extractor)
         reads: dict[int, Found] = {}  # still good after the judge, unless the user has changed meanwhile
 
         async def decide(pending: PendingDecision) -> list[Reply | None]:
@@ -177,19 +182,11 @@ class Consolidate:
             if number not in reads:
                 reads[number] = await surroundings(self._repository, pending.ledger, keys, flat)
             pending.read(reads[number])
-            learner = Learner(
-                pending, flat, rules.profile, rules.reconciliation, verdicts if rules.judged else None
-            )
+            learner = Learner(pending, flat, rules.profile, rules.reconciliation, verdicts)
             replies = [
                 await self._state(pending, learner, *pair) for pair in zip(commands, proposals, strict=True)
             ]
-
-            async def judge() -> None:
-                answers = await self._extractor.judge(list(learner.unclear.values()))
-                verdicts.update(zip(learner.unclear, answers, strict=True))
-
-            if learner.unclear:
-                raise NotYet(judge)
+            verdicts.require()
             return replies
 
         return await self._transact(commands[0].user_id, decide)
@@ -231,13 +228,16 @@ class Consolidate:
 
     async def _perform(self, command: Perform) -> Reply:
         embeddings = Embeddings(self._embedder)
+        danger = await self._proposer.danger_in(command)
 
         async def decide(pending: PendingDecision) -> Reply:
             pending.read(await self._repository.get(pending.user_id, [command.key]))
             if earlier := _earlier_answer(pending, command):
                 return earlier
             try:
-                return _answer(pending, command, await self._requests.perform(pending, command, embeddings))
+                return _answer(
+                    pending, command, await self._requests.perform(pending, command, embeddings, danger)
+                )
             except (NotFound, Invalid) as refusal:
                 return _answer(pending, command, refusal)
 

@@ -1,7 +1,7 @@
-"""Decides what new facts do to a user's memories: add, confirm or supersede."""
+"""Decides what new facts do to a user's memories: add, confirm, supersede or hide."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,20 +13,26 @@ from ebbing.memory import (
     Relation,
     Step,
     born,
-    compare,
     evicted,
+    guarded,
+    hidden,
     in_order,
     in_play,
     reconcile,
+    settled,
+    terms,
 )
 from ebbing.models import Vectors
-from ebbing.schemas import Fact, HistoryEntry, Learn, Memory, Origin, covers, digest
-from ebbing.stores import SHORTLIST, SHORTLIST_FLOOR, Found, Ledger, Repository
+from ebbing.schemas import Finding, HistoryEntry, Learn, Memory, Origin, Seen, covers, digest
+from ebbing.stores import SHORTLIST_FLOOR, Found, Ledger, Repository
 
 from .pending_decision import PendingDecision, new_id
+from .verdicts import Verdicts
 
-Pair = tuple[str | None, str, str | None, str]
-"""Speaker and text of an older and a newer statement."""
+ASKED_TO_FORGET = "the user asked in a chat to forget it"
+_JUDGED_BY_MEANING, _JUDGED_BY_TOPIC = 5, 4
+_OVERLOOKED_COSINE = 0.6
+_FORGET_SHORTLIST = 30
 
 
 def session_key(session_id: str | None) -> str:
@@ -37,12 +43,13 @@ def session_key(session_id: str | None) -> str:
 class Proposal:
     """A fact ready to be reconciled."""
 
-    fact: Fact
+    fact: Finding
     vector: Vectors
     statement: HistoryEntry
     source: str
     metadata: dict[str, Any]
     origin: Origin
+    seen: Seen | None
 
 
 def statement_of(command: Learn) -> HistoryEntry:
@@ -57,6 +64,10 @@ def statement_of(command: Learn) -> HistoryEntry:
     )
 
 
+def _named(finding: Finding) -> list[str]:
+    return [*finding.replaces, *filter(None, [finding.repeats])]
+
+
 async def surroundings(
     repository: Repository, ledger: Ledger, keys: Sequence[str], proposals: Sequence[Proposal]
 ) -> Found:
@@ -65,6 +76,9 @@ async def surroundings(
         return Found()
     if not proposals:
         return await repository.get(ledger.user_id, keys)
+    if any(proposal.fact.forget for proposal in proposals):  # it may be about a memory of any age or status
+        return await repository.get(ledger.user_id, keys) | await repository.memories(ledger.user_id)
+    keys = [*keys, *(key for proposal in proposals for key in _named(proposal.fact))]
     earliest = min(proposal.statement.at for proposal in proposals)
     by_key, neighbours = await asyncio.gather(
         repository.get(ledger.user_id, keys),
@@ -79,7 +93,7 @@ async def surroundings(
 
 
 class Learner:
-    """Serves one pending decision. Pairs that need the judge gather in `unclear`; meanwhile both sides are kept."""
+    """Serves one pending decision. Questions for the judge gather in `verdicts`; meanwhile both sides are kept."""
 
     def __init__(
         self,
@@ -87,12 +101,12 @@ class Learner:
         proposals: Sequence[Proposal],
         profile: Profile,
         policy: Reconciliation,
-        verdicts: dict[Pair, Relation] | None,
+        verdicts: Verdicts,
     ) -> None:
         self._pending, self._profile, self._policy, self._verdicts = pending, profile, policy, verdicts
-        self.unclear: dict[Pair, tuple[Fact, Fact]] = {}
         self._ids: list[str] = []
-        self._by_attribute: dict[str | None, list[int]] = {}
+        self._origins: dict[str, Origin] = {}
+        """The turn or request that last stated each memory, within this decision."""
         shape = len(pending.known.memories) + len(proposals), len(proposals[0].vector) if proposals else 0
         self._matrix = np.empty(shape, np.float32)
         for memory in pending.known.memories.values():
@@ -100,11 +114,12 @@ class Learner:
 
     def _index(self, memory: Memory) -> None:
         self._matrix[len(self._ids)] = self._pending.known.vectors[memory.id]
-        if memory.attribute:
-            self._by_attribute.setdefault(memory.attribute, []).append(len(self._ids))
         self._ids.append(memory.id)
 
     def learn(self, proposal: Proposal) -> list[Step]:
+        if proposal.fact.forget:
+            self._forget(proposal)
+            return []
         pending = self._pending
         new = born(
             proposal.fact,
@@ -115,12 +130,17 @@ class Learner:
             source=proposal.source,
             metadata=proposal.metadata,
         )
-        steps = reconcile(new, self._related(new, proposal.vector), self._profile)
+        related = [
+            (memory, self._relation(memory, new, cosine, proposal))
+            for memory, cosine in self._shortlist(new, proposal)
+        ]
+        steps = reconcile(new, related, self._profile)
         for verb, memory, reason in steps:
             pending.change(verb, memory, reason)
         if steps[0].verb == "added":
             pending.known.vectors[new.id] = proposal.vector
             self._index(new)
+        self._origins[steps[0].memory.id] = proposal.origin
         self._end_with_session(pending.known.memories[steps[0].memory.id], proposal)
         return steps
 
@@ -134,24 +154,66 @@ class Learner:
                 "evicted", evicted(memory, "session ended", at, self._profile), "session ended"
             )
 
-    def _related(self, new: Memory, vector: Vectors) -> list[tuple[Memory, Relation]]:
+    def _closest_first(self, vector: Vectors) -> Iterator[tuple[Memory, float]]:
         cosines = self._matrix[: len(self._ids)] @ vector
-        near = np.flatnonzero(cosines >= SHORTLIST_FLOOR)
-        same_attribute = set(self._by_attribute.get(new.attribute, []))
-        related: list[tuple[Memory, Relation]] = []
-        for row in sorted(same_attribute.union(near.tolist()), key=lambda row: -cosines[row]):
-            if len(related) >= SHORTLIST and row not in same_attribute:
-                continue
-            memory = self._pending.known.memories[self._ids[row]]
-            if in_play(memory, new, self._profile):
-                related.append((memory, self._relation(*in_order(memory, new), float(cosines[row]))))
-        return related
+        for row in np.argsort(-cosines, kind="stable").tolist():
+            yield self._pending.known.memories[self._ids[row]], cosines.item(row)
 
-    def _relation(self, older: Memory, newer: Memory, cosine: float) -> Relation:
-        kind = compare(older, newer, cosine, self._policy)
-        if kind is not Relation.UNCLEAR or self._verdicts is None:
-            return kind
-        pair = (older.speaker, older.fact, newer.speaker, newer.fact)
-        if pair not in self._verdicts:
-            self.unclear[pair] = (older, newer)
-        return self._verdicts.get(pair, kind)
+    def _shortlist(self, new: Memory, proposal: Proposal) -> Iterator[tuple[Memory, float]]:
+        """The nearest in meaning, the nearest on its topic, and those that the extractor named."""
+        named, near, topical = _named(proposal.fact), 0, 0
+        for memory, cosine in self._closest_first(proposal.vector):
+            is_near = cosine >= SHORTLIST_FLOOR and near < _JUDGED_BY_MEANING
+            is_topical = new.attribute and memory.attribute == new.attribute and topical < _JUDGED_BY_TOPIC
+            if (is_near or is_topical or memory.id in named) and in_play(memory, new, self._profile):
+                near, topical = near + is_near, topical + (not is_near)
+                yield memory, cosine
+
+    def _relation(self, memory: Memory, new: Memory, cosine: float, proposal: Proposal) -> Relation:
+        older, newer = in_order(memory, new)
+        if relation := settled(older, newer, cosine, self._policy):
+            return relation
+        if self._origins.get(memory.id) == proposal.origin:  # what is said in one breath holds together
+            return Relation.DISTINCT
+        verdict = _extractors_verdict(memory, cosine, proposal)
+        # Ending a safety fact takes a second, closer look.
+        if verdict is None or (verdict is Relation.UPDATE and older.safety):
+            verdict = self._verdicts.relation(older, newer)
+        return guarded(verdict, older, newer)
+
+    def _forget(self, proposal: Proposal) -> None:
+        """A memory goes with its earlier versions. One that has a successor goes alone."""
+        pending, asked = self._pending, set(terms(proposal.fact.fact))
+        scored = [
+            (
+                cosine + len(asked.intersection(terms(memory.fact))) / 2 + (memory.seq > pending.seq - 8) / 2,
+                memory,
+            )
+            for memory, cosine in self._closest_first(proposal.vector)
+            if not memory.hidden and memory.created_at <= proposal.statement.at
+        ]
+        shortlist = [memory for _, memory in sorted(scored, key=lambda pair: -pair[0])[:_FORGET_SHORTLIST]]
+        waiting = [
+            *proposal.fact.replaces,
+            *self._verdicts.covered((proposal.fact.fact, proposal.statement.at), shortlist),
+        ]
+        while waiting:
+            if (memory := pending.known.memories.get(waiting.pop())) and not memory.hidden:
+                verb = "evicted" if memory.status == "active" else "updated"
+                pending.write(
+                    verb, hidden(memory, ASKED_TO_FORGET, pending.now, self._profile), ASKED_TO_FORGET
+                )
+                waiting += memory.supersedes
+
+
+def _extractors_verdict(memory: Memory, cosine: float, proposal: Proposal) -> Relation | None:
+    """None if the extractor did not read the memory as it is now, and should have."""
+    finding, seen = proposal.fact, proposal.seen
+    if not seen or memory.seq > seen.seq:
+        return None
+    if memory.id in finding.replaces:
+        return Relation.UPDATE
+    if memory.id == finding.repeats:
+        return Relation.SAME
+    overlooked = memory.id not in seen.ids and (cosine >= _OVERLOOKED_COSINE or memory.status != "active")
+    return None if overlooked else Relation.DISTINCT

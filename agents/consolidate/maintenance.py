@@ -1,17 +1,19 @@
-"""Decides the commands that come from Ebbing itself: reinforce, sweep and repair."""
+"""Decides the commands that come from Ebbing itself: reinforce, sweep, re-embed and repair."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 
 from ebbing.memory import Profile, embedded_text, evicted, evictions, hardened, over_cap, purgeable
 from ebbing.models import Embedder
-from ebbing.schemas import Reinforce, Repair
+from ebbing.schemas import REEMBEDDED, Reembed, Reinforce, Repair
 from ebbing.stores import Repository
 
 from ..ports import Outbox
+from .model_waits import Embeddings
 from .pending_decision import PendingDecision
 from .requests import remove_with_versions
 
+_SAME_VECTOR = 0.999
 _CLOCK_SKEW = timedelta(minutes=10)
 
 
@@ -47,6 +49,14 @@ class Maintenance:
                 pending.write("updated", memory, "rescheduled under the current profile")
         pending.delete(due.outcomes, published=True)
         pending.delete(due.notes, published=False)
+
+    async def reembed(self, pending: PendingDecision, command: Reembed, embeddings: Embeddings) -> None:
+        pending.read(await self._repository.get(pending.user_id, command.memory_ids))
+        memories = list(pending.known.memories.values())
+        for memory, vector in zip(memories, embeddings.of(memories), strict=True):
+            if vector @ pending.known.vectors[memory.id] < _SAME_VECTOR:
+                pending.known.vectors[memory.id] = vector
+                pending.write("updated", memory, REEMBEDDED)
 
     async def repair(self, pending: PendingDecision, command: Repair) -> None:
         """Write again, to the store and the topic, the latest published state of each key."""

@@ -2,17 +2,28 @@
 
 from collections.abc import Sequence
 
-from ebbing.memory import Profile, attribute_of, embedded_text, event_date, holds_secret, settle
+from ebbing.memory import (
+    DANGER,
+    Profile,
+    attribute_of,
+    dated,
+    embedded_text,
+    event_time,
+    holds_secret,
+    settle,
+)
 from ebbing.models import Embedder, Extractor
-from ebbing.schemas import Correct, Fact, HistoryEntry, Invalid, Learn, Perform, Remember, Request
+from ebbing.schemas import Correct, Fact, Finding, HistoryEntry, Invalid, Learn, Perform, Remember, Request
 
 from .learning import Proposal, statement_of
 
 
 def check(request: Request, profile: Profile) -> None:
     """Refuse a request before its text goes any further."""
-    if isinstance(request, Remember | Correct) and holds_secret(request.fact):
-        raise Invalid("fact: it holds a password, a key or a card number, and those are not stored")
+    if isinstance(request, Remember | Correct) and holds_secret(request.fact, profile.allow):
+        raise Invalid(
+            "fact: it holds a password, a key, a card number, a government id or a bank account: those are not stored"
+        )
     if isinstance(request, Remember) and request.category and request.category not in profile.categories:
         raise Invalid(f"category: must be one of {', '.join(profile.categories)}")
 
@@ -27,36 +38,46 @@ class Proposer:
         proposals = []
         for command, (facts, statement) in zip(commands, stated, strict=True):
             if isinstance(command, Learn):
-                source, metadata, origin = command.source, command.turn.metadata, command.turn.origin
+                rest = command.source, command.turn.metadata, command.turn.origin, command.seen
             else:
-                source, metadata, origin = "api", getattr(command.request, "metadata", {}), command.origin
+                rest = "api", getattr(command.request, "metadata", {}), command.origin, None
             proposals.append(
                 [
-                    Proposal(
-                        f.changed(attribute=attribute_of(f)),
-                        next(vectors),
-                        statement,
-                        source,
-                        metadata,
-                        origin,
-                    )
+                    Proposal(f.changed(attribute=attribute_of(f)), next(vectors), statement, *rest)
                     for f in facts
                 ]
             )
         return proposals
 
-    async def _stated(self, command: Learn | Perform) -> tuple[Sequence[Fact], HistoryEntry]:
+    async def danger_in(self, command: Perform) -> str | None:
+        """The safety category of a fact that is given directly. A model is asked only if it names a danger."""
+        request = command.request
+        if not (isinstance(request, Remember | Correct) and DANGER.search(request.fact)):
+            return None
+        fact = settle(await self._extractor.classify(request.fact, command.at), self._profile)
+        return fact.category if fact.safety else "health"
+
+    async def _stated(self, command: Learn | Perform) -> tuple[Sequence[Finding], HistoryEntry]:
         if isinstance(command, Learn):
             return command.facts, statement_of(command)
         request = command.request
         assert isinstance(request, Remember)
         at = min(request.timestamp or command.at, command.at)
-        if request.tier:
-            fact = Fact(fact=request.fact, event_date=event_date(request.fact, at))
-        else:
-            fact = await self._extractor.classify(request.fact, at)
-        given = request.model_dump(
-            include={"fact", "tier", "importance", "category", "event_date"}, exclude_none=True
+        fact = dated(Fact(fact=request.fact), event_time(request.fact, at))
+        # A given tier spares the call to an LLM. The category still matters to what the fact replaces.
+        if not request.tier or self._extractor.name == "local" or DANGER.search(request.fact):
+            labelled = settle(await self._extractor.classify(request.fact, at), self._profile)
+            if not request.tier or labelled.safety:
+                fact = labelled
+            elif (rule := self._profile.categories.get(labelled.category)) and rule.tier in (
+                None,
+                request.tier,
+            ):
+                fact = fact.changed(category=labelled.category)
+        given = {"fact", "tier", "importance"} | (set() if fact.safety else {"category"})
+        fact = dated(
+            fact.changed(**request.model_dump(include=given, exclude_none=True), quote=None),
+            request.event_date,
         )
         statement = HistoryEntry(
             kind="stated",
@@ -65,4 +86,4 @@ class Proposer:
             session_id=request.session_id,
             agent_id=request.agent_id,
         )
-        return [settle(fact.changed(**given, quote=None), self._profile)], statement
+        return [settle(Finding(**dict(fact)), self._profile)], statement

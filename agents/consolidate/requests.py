@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 from ebbing.memory import (
+    DANGER,
     Profile,
     attribute_of,
     corrected,
-    event_date,
+    dated,
+    event_time,
     evicted,
     hardened,
     restored,
@@ -44,15 +46,20 @@ def receipt(pending: PendingDecision, action: Action, **fields: Any) -> Receipt:
     return Receipt(action=action, user_id=pending.user_id, at=pending.now, seq=pending.seq, **fields)
 
 
-def _reworded(memory: Memory, text: str, profile: Profile) -> Fact:
-    """A correction keeps the tier that the memory had, unless that came of being a safety fact."""
-    fact = Fact(
-        fact=text,
-        speaker=memory.speaker,
-        entities=tuple(entity for entity in memory.entities if entity.casefold() in text.casefold()),
-        event_date=event_date(text, memory.stated_at) or memory.event_date,
-        **memory.model_dump(include={"category"} if memory.safety else {"category", "tier", "importance"}),
+def _reworded(memory: Memory, text: str, danger: str | None, profile: Profile) -> Fact:
+    """A correction keeps the memory's labels, unless it makes or unmakes an allergy.
+
+    `danger` is the category of a text that names one.
+    """
+    labels = memory.model_dump(
+        include={"category", "tier", "importance", "speaker", "role", "event_date", "event_span"}
     )
+    entities = tuple(entity for entity in memory.entities if entity.casefold() in text.casefold())
+    fact = dated(Fact(fact=text, entities=entities, **labels), event_time(text, memory.stated_at))
+    if danger and (danger != "health" or memory.category == "allergy"):
+        fact = fact.changed(category=danger, tier="long")
+    elif memory.category == "allergy" and DANGER.search(memory.fact):
+        fact = fact.changed(category="other", tier="long", importance=0.5)
     fact = settle(fact, profile)
     return fact.changed(attribute=attribute_of(fact))
 
@@ -64,6 +71,7 @@ def _owned_by(user_id: str, memory: Memory) -> Memory:
         id=own(memory.id),
         superseded_by=memory.superseded_by and own(memory.superseded_by),
         supersedes=tuple(map(own, memory.supersedes)),
+        outdates=tuple(map(own, memory.outdates)),
     )
 
 
@@ -84,7 +92,9 @@ class Requests:
     def __init__(self, repository: Repository, profile: Profile, erasure_delay: timedelta) -> None:
         self._repository, self._profile, self._erasure_delay = repository, profile, erasure_delay
 
-    async def perform(self, pending: PendingDecision, command: Perform, embeddings: Embeddings) -> Receipt:
+    async def perform(
+        self, pending: PendingDecision, command: Perform, embeddings: Embeddings, danger: str | None
+    ) -> Receipt:
         """Raises `NotFound` or `Invalid` before it changes anything."""
         match request := command.request:
             case Erase():
@@ -92,7 +102,7 @@ class Requests:
             case EndSession():
                 return await self._end_session(pending, request, command)
             case Correct():
-                return await self._correct(pending, request, embeddings)
+                return await self._correct(pending, request, embeddings, danger)
             case Import():
                 return await self._import(pending, request, embeddings)
             case Forget():
@@ -125,9 +135,11 @@ class Requests:
             raise Invalid(f"the memory is {status}, and this works only on one that is {required}")
         return memory
 
-    async def _correct(self, pending: PendingDecision, request: Correct, embeddings: Embeddings) -> Receipt:
+    async def _correct(
+        self, pending: PendingDecision, request: Correct, embeddings: Embeddings, danger: str | None
+    ) -> Receipt:
         memory = await self._target(pending, request.memory_id, "active")
-        fact = _reworded(memory, request.fact, self._profile)
+        fact = _reworded(memory, request.fact, danger, self._profile)
         (pending.known.vectors[memory.id],) = embeddings.of([fact])
         pending.write("updated", corrected(memory, fact, pending.now, self._profile), "corrected")
         return receipt(pending, "corrected", id=memory.id)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ebbing.memory import Profile, clear_text_caches, vet
+from ebbing.memory import Profile, clear_text_caches, gist, vet
 from ebbing.models import Extractor, previous_turns
 from ebbing.schemas import (
     MAX_RECORD_BYTES,
@@ -10,8 +10,10 @@ from ebbing.schemas import (
     Change,
     DeadLetter,
     Fact,
+    Finding,
     Learn,
     Offsets,
+    Seen,
     Turn,
     TurnFailed,
     TurnHeader,
@@ -25,6 +27,7 @@ from ..failures import isolating, patiently
 from ..outcomes import CONFLICT, MISTAKEN
 from ..pacing import Pacer
 from ..ports import Clock, Outbox
+from .known_memories import KnownMemories
 from .recent_turns import RecentTurns
 
 _MOST_COMMAND_BYTES = MAX_RECORD_BYTES - 2**16
@@ -36,10 +39,16 @@ def _bare(header: TurnHeader, failure: str | None = None) -> Learn:
 
 class Extract:
     def __init__(
-        self, extractor: Extractor, repository: Repository, outbox: Outbox, profile: Profile, clock: Clock
+        self,
+        extractor: Extractor,
+        known: KnownMemories | None,
+        repository: Repository,
+        outbox: Outbox,
+        profile: Profile,
+        clock: Clock,
     ) -> None:
         self._extractor, self._repository, self._outbox = extractor, repository, outbox
-        self._profile, self._clock = profile, clock
+        self._known, self._profile, self._clock = known, profile, clock
         self._recent, self._pacer = RecentTurns(), Pacer()
 
     async def handle(self, batch: Sequence[AcceptedTurn]) -> None:
@@ -59,7 +68,9 @@ class Extract:
                 await self._set_aside(item, MISTAKEN)
 
     def observe(self, change: Change) -> None:
-        if change.verb in ("erased", "forgotten"):
+        if self._known:
+            self._known.observe(change)
+        if change.verb in ("erased", "forgotten") or (change.data.memory and change.data.memory.hidden):
             self._recent.drop(change.data.user_id)
             clear_text_caches()
 
@@ -90,25 +101,36 @@ class Extract:
     async def _extract(self, fresh: Sequence[AcceptedTurn], erased: Offsets) -> dict[str, Learn]:
         context = [item.turn for item in self._recent.before(fresh, erased)]
         turns = [item.turn for item in fresh]
+        known, seen = await self._known.related(turns, context) if self._known else ([], None)
         await self._pacer.pause()
-        proposals = await self._extractor.extract(turns, context)
+        proposals = await self._extractor.extract(turns, context, known)
         self._recent.add(fresh)
+        read = frozenset[str]()
+        if any(fact.fact != fact.quote for facts in proposals for fact in facts):
+            read = gist(" ".join([*(m.fact for m in known), *(turn.content for turn in (*context, *turns))]))
         return {
-            item.header.key: await self._checked(item, facts, previous)
+            item.header.key: await self._checked(item, facts, previous, read, seen)
             for item, facts, previous in zip(fresh, proposals, previous_turns(turns, context), strict=True)
         }
 
-    async def _checked(self, item: AcceptedTurn, proposed: Sequence[Fact], previous: Turn | None) -> Learn:
+    async def _checked(
+        self,
+        item: AcceptedTurn,
+        proposed: Sequence[Fact],
+        previous: Turn | None,
+        read: frozenset[str],
+        seen: Seen | None,
+    ) -> Learn:
         await self._pacer.pause()
         facts = []
-        for verdict in (vet(fact, item.turn, self._profile, previous) for fact in proposed):
-            if isinstance(verdict, Fact):
+        for verdict in (vet(fact, item.turn, self._profile, previous, read) for fact in proposed):
+            if isinstance(verdict, Finding):
                 facts.append(verdict)
             else:
                 metrics.REJECTED_FACTS.labels(verdict).inc()
         if not facts:
             return _bare(item.header)
-        command = Learn(turn=item.header, facts=tuple(facts), source=self._extractor.name)
+        command = Learn(turn=item.header, facts=tuple(facts), seen=seen, source=self._extractor.name)
         if len(encode(command)) > _MOST_COMMAND_BYTES:  # it could never be sent, and would stop its partition
             raise TurnFailed(f"its {len(facts)} facts are too many for one turn: split it")
         return command

@@ -3,7 +3,19 @@
 import asyncio
 from datetime import datetime
 
-from ebbing.memory import Profile, WorkingSet, assemble, explain, forecast, listing, rank, versions
+from ebbing.memory import (
+    Language,
+    Profile,
+    WorkingSet,
+    as_it_was,
+    context,
+    embedded_text,
+    explain,
+    forecast,
+    listing,
+    rank,
+    versions,
+)
 from ebbing.models import Embedder, Vectors
 from ebbing.schemas import (
     Change,
@@ -81,10 +93,27 @@ class Recall:
         if query.view in _RANKED_VIEWS and query.q.strip():
             vector = await self._embedder.embed_query(query.q)
         memories, seq = await self.working_sets.get(query.user_id, seq)
+        if query.at and query.view in (*_RANKED_VIEWS, "list"):
+            memories = await self._rewound(memories, query.at)
         return self._view(memories, query, vector, self._clock()).changed(seq=seq)
 
+    async def _rewound(self, memories: WorkingSet, at: datetime) -> WorkingSet:
+        """Without the corrections and restorations that came later."""
+        [rows] = (memories.columns.rewritten > at.timestamp()).nonzero()
+        if not len(rows):
+            return memories
+        earlier = [as_it_was(memories.memories[row], at) for row in rows]
+        vectors = await self._embedder.embed([embedded_text(memory) for memory in earlier])
+        held = [
+            n
+            for n, memory in enumerate(earlier)
+            if (now := memories.get(memory.id)) and now.seq == memory.seq
+        ]
+        return memories.rewound([earlier[n] for n in held], vectors[held])
+
     def _view(self, memories: WorkingSet, query: Query, vector: Vectors | None, now: datetime) -> Reply:
-        policy, multilingual = query.policy or self._policy, self._embedder.multilingual
+        policy = query.policy or self._policy
+        language = Language(self._embedder.multilingual, self._embedder.reads_as_english(query.q))
         match query.view:
             case "list" | "forecast":
                 view = listing if query.view == "list" else forecast
@@ -93,11 +122,8 @@ class Recall:
             case "history":
                 return Reply(memories=tuple(versions(memories, query.memory_id, now, self._profile)))
             case "explain":
-                why, result = explain(memories, query, vector, now, policy, multilingual)
+                why, result = explain(memories, query, vector, now, policy, language)
                 return Reply(explanation=why, memories=(result,) if result else ())
             case "search":
-                return Reply(memories=tuple(rank(memories, query, vector, now, policy, multilingual)))
-        context, results = assemble(
-            rank(memories, query, vector, now, policy, multilingual), query.max_tokens
-        )
-        return Reply(context=context, memories=tuple(results))
+                return Reply(memories=tuple(rank(memories, query, vector, now, policy, language)))
+        return context(memories, query, vector, now, policy, language)

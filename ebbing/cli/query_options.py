@@ -14,6 +14,7 @@ At = Annotated[
     str | None, typer.Option(metavar="TIME", help="As of this moment, such as 2025-01-31; UTC by default.")
 ]
 TopN = Annotated[int | None, typer.Option("--top-n", "-n", help="The most matches to return.")]
+Style = Annotated[str | None, typer.Option(metavar="NAME", help="prompt, or scores for numbered lines.")]
 MaxTokens = Annotated[int | None, typer.Option(help="The context's budget.")]
 Filter = Annotated[
     list[str] | None,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from .common import AsJson, Data, MemoryId, Url, User, answer, call, full_id, warn
-from .query_options import At, Filter, MaxTokens, Policy, TopN, Words, given
+from .query_options import At, Filter, MaxTokens, Policy, Style, TopN, Words, given
 
 if TYPE_CHECKING:
     from ebbing.schemas import Memory, Reply, Result
@@ -34,6 +34,7 @@ def recall(
     at: At = None,
     top_n: TopN = None,
     max_tokens: MaxTokens = None,
+    style: Style = None,
     where: Filter = None,
     reinforce: Annotated[bool, typer.Option(help="Count the matches as hits, which hardens them.")] = True,
     data: Data = None,
@@ -44,11 +45,13 @@ def recall(
     from .render import plain, results_table
 
     async def work(client: "Client") -> "Reply":
-        options = given(at, where, policy=policy, top_n=top_n, max_tokens=max_tokens)
+        options = given(at, where, policy=policy, top_n=top_n, max_tokens=max_tokens, style=style)
         return await client.context(user, query, reinforce=reinforce, **options)
 
     reply = call(data, url, work)
-    value = {"context": reply.context, "memories": _results(reply)}
+    value = {"context": reply.context, "memories": _results(reply), "omitted": reply.omitted}
+    if not as_json and (left_out := [f"{name}: {count}" for name, count in reply.omitted or () if count]):
+        warn(f"left out of the context: {', '.join(left_out)}")
     if reply.context:
         answer(as_json, value, *map(plain, reply.context.split("\n")), "", results_table(_results(reply)))
     else:
@@ -63,6 +66,7 @@ def explain(
     at: At = None,
     top_n: TopN = None,
     max_tokens: MaxTokens = None,
+    style: Style = None,
     where: Filter = None,
     data: Data = None,
     url: Url = None,
@@ -72,7 +76,7 @@ def explain(
     from .render import plain, results_table
 
     async def work(client: "Client") -> "Reply":
-        options = given(at, where, policy=policy, top_n=top_n, max_tokens=max_tokens)
+        options = given(at, where, policy=policy, top_n=top_n, max_tokens=max_tokens, style=style)
         return await client.explain(user, query, await full_id(client, user, memory_id), **options)
 
     reply = call(data, url, work)

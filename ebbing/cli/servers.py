@@ -1,4 +1,4 @@
-"""`ebbing serve` and `ebbing worker`."""
+"""`ebbing serve`, `worker` and `download`."""
 
 import sys
 from enum import StrEnum
@@ -80,3 +80,20 @@ def _worker_settings() -> "Settings":
     settings = Settings.load()
     configure_logging(settings.log_format)
     return settings
+
+
+def download() -> None:
+    """Fetch the embedding models now, so that no first use waits for them."""
+
+    async def work() -> None:
+        from ebbing.models import MiniLM, Multilingual
+
+        from ..settings import Settings
+
+        settings = Settings.load()
+        await MiniLM(settings.model_dir).check()
+        if settings.reads_other_languages:
+            await Multilingual(settings.multilingual_model_dir).ready()
+        typer.echo("The models are ready.")
+
+    run(work())

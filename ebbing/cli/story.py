@@ -118,9 +118,8 @@ async def run_demo(settings: Settings, show: Callable[[Table | str], None]) -> N
     where = (
         f"on Kafka at {','.join(settings.kafka)} and Weaviate" if settings.kafka else "embedded, on SQLite"
     )
-    show(
-        f"Ebbing, {where}, with {'the local extractor (no LLM)' if settings.extracts_locally else settings.extractor or settings.llm_model}"
-    )
+    model = settings.extractor or settings.llm_model
+    show(f"Ebbing, {where}, with {'the local extractor (no LLM)' if settings.extracts_locally else model}")
     user_id, now = f"demo-{uuid4().hex[:8]}", datetime.now(UTC)
     async with _running(settings) as client, client.changes(user_id) as events:
         narrator = _Narrator(client, events, show)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from ebbing.schemas import Action, Fault, HitCount, ListedDeadLetter, Memory, Origin, Result
+from ebbing.schemas import Action, Fault, HitCount, ListedDeadLetter, Memory, Omitted, Origin, Result
 
 from .reading import StrictRoute
 
@@ -34,6 +34,7 @@ class Results(BaseModel):
 class PromptContext(BaseModel):
     context: str = Field(description="Text for a prompt, a line for each memory.")
     memories: list[Result]
+    omitted: Omitted
     request_id: str
     seq: int = Field(description="The answer includes the user's changes up to this one.")
 

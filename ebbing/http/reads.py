@@ -22,7 +22,7 @@ def _page(reply: Reply) -> Response:
 
 @router.get("/users/{user_id}/context", response_model=answers.PromptContext)
 async def get_context(user_id: PathId, options: Annotated[Context, IN_QUERY], client: Ebbing) -> Response:
-    """Text for a prompt: safety facts and pinned memories, then the best matches."""
+    """Text for a prompt: safety facts, standing instructions, who the user is, and the best matches."""
     return as_json((await client.ask(options.query("context", user_id=user_id))).wire())
 
 

@@ -1,94 +1,79 @@
-"""Whether what a user said bears a fact out. It compares words, so it catches inventions, not nuances."""
+"""Whether what an extractor read bears a fact out. It compares words, so it catches inventions, not nuances."""
 
 import re
-from collections.abc import Sequence
+from enum import Enum, auto
+from itertools import pairwise
 
-from ebbing.schemas import Fact, Turn
+from ebbing.schemas import Fact
 
 from ..english.calendar import MONTHS, WEEKDAYS
-from ..english.dangers import allergens, danger, hints_at_danger
-from ..english.quotes import gist, own_words, passage, words
+from ..english.quotes import DANGER, gist, is_negative, words
 
-_FIRST_PERSON = frozenset(
-    words("I I'm I've I'd I'll my our we mi mis je j'ai mon ma mes ich mein meine meu minha я 我 私")
-)
-_YES = frozenset(words("yes yeah yep yup correct sí oui ja sim да"))
-_POINTERS = frozenset(words("he she it they him her them his their there that he's she's it's they're"))
-_NOT = frozenset(words("not never don't doesn't didn't isn't aren't wasn't haven't hasn't can't won't"))
-_NEGATIVE = _NOT | frozenset(
-    words("no cannot without avoids stopped quit former formerly used unable dislikes hates non lacks")
-)
 _CALENDAR = gist(" ".join(WEEKDAYS + MONTHS))
-_CAPITALISED = re.compile(r"(?<=[^\W\d] )[A-ZÀ-Þ][a-zß-ÿ]+")
+_NAME = re.compile(r"(?<=[^\W\d] )[A-ZÀ-Þ][a-zß-ÿ]+")
+_DANGER_WORD = re.compile(rf"(?:{DANGER.pattern})\w*", re.IGNORECASE)
+_NOT = frozenset(words("not never don't doesn't didn't isn't aren't wasn't haven't hasn't can't won't"))
+_SHORT_ANSWER_WORDS = 12
+_LONGEST_ABBREVIATION = 5
 
 
-def is_evidenced(said: str, fact: Fact, previous: Turn | None) -> bool:
-    """`said` is the sentences that hold the fact's quote."""
-    spoken = words(said)
-    question = own_words(previous.content).strip() if previous and previous.role == "assistant" else ""
-    if danger(fact.fact):
-        if _invents_danger(said, fact.fact, question):
-            return False
-    elif _only_asks(said, spoken) or _reverses(spoken, fact.fact) or _plays_down(said, fact.fact):
-        return False
-    claimed = gist(fact.fact) - gist(fact.speaker or "") or gist(fact.fact)
-    if _overlaps(said, claimed, _names(fact.fact)):
-        return not _swaps_name(said, fact)
-    if spoken[0] not in _YES or not question.endswith("?"):
-        return False
-    asked = gist(passage(question, (len(question) - 1, len(question))))
-    return 2 * len(asked & claimed) > len(claimed)
+class Evidence(Enum):
+    NONE = auto()
+    """The fact has nothing to do with the words quoted for it."""
+    GARBLED = auto()
+    """It is about them, but reverses them or swaps a name."""
+    SOUND = auto()
+
+
+def _abbreviates(short: str, word: str) -> bool:
+    letters = iter(word)
+    return short[0] == word[0] and all(letter in letters for letter in short)
+
+
+def _spelt_out(fact: str, said: str) -> frozenset[str]:
+    """The words of the fact that a short word may stand for: "bf", "Manc", "NYC"."""
+    full = words(fact)
+    initials, found = "".join(word[0] for word in full), list[str]()
+    for short in {word for word in words(said) if 1 < len(word) <= _LONGEST_ABBREVIATION and gist(word)}:
+        found += [word for word in full if _abbreviates(short, word)]
+        if (start := initials.find(short)) >= 0:
+            found += full[start : start + len(short)]
+    return gist(" ".join(found))
+
+
+def _reverses(said: str, fact: str) -> bool:
+    """The fact affirms a word that the user only denied."""
+    pairs = list(pairwise(["", *words(said)]))
+    denied = gist(" ".join(word for before, word in pairs if before in _NOT))
+    affirmed = gist(" ".join(word for before, word in pairs if before not in _NOT))
+    return not is_negative(fact) and bool((denied - affirmed - gist("wait forget believe only")) & gist(fact))
 
 
 def _names(text: str) -> frozenset[str]:
-    return gist(" ".join(_CAPITALISED.findall(text))) - _CALENDAR
+    return gist(" ".join(_NAME.findall(text))) - _CALENDAR
 
 
-def _overlaps(said: str, claimed: frozenset[str], names: frozenset[str]) -> bool:
-    """Much of the fact was said, or it is built on most of a short answer.
-
-    Names count twice: they are all that survives when a model translates.
-    """
-    heard = gist(said)
-    shared = len(heard & claimed) + len(heard & claimed & names)
-    return shared > 0 and (3 * shared >= len(claimed) or 2 * shared >= len(heard))
+def _resembles(name: str, known: frozenset[str]) -> bool:
+    """A name may be inflected: "Kuba", "Kubę"."""
+    return any(word[:3] == name[:3] for word in known)
 
 
-def _only_asks(said: str, spoken: Sequence[str]) -> bool:
-    return said.endswith(("?", "？")) and _FIRST_PERSON.isdisjoint(spoken)
-
-
-def _reverses(spoken: Sequence[str], fact: str) -> bool:
-    """The fact affirms a word that the user only denied."""
-    if _NOT.isdisjoint(spoken) or not _NEGATIVE.isdisjoint(words(fact)):
-        return False
-    pairs = list(zip(["", *spoken], spoken, strict=False))
-    denied = gist(" ".join(word for before, word in pairs if before in _NOT))
-    affirmed = gist(" ".join(word for before, word in pairs if before not in _NOT))
-    return bool((denied - affirmed - gist("wait forget believe only")) & gist(fact))
-
-
-def _swaps_name(said: str, fact: Fact) -> bool:
-    """The user named one place or person, and the fact names only others."""
-    quote, named = fact.quote or "", _names(fact.fact) - gist(fact.speaker or "")
-    quoted = _names(quote)
-    replaced = quoted and named and quoted.isdisjoint(gist(fact.fact)) and named.isdisjoint(gist(said))
-    return bool(replaced) and _POINTERS.isdisjoint(words(quote))
-
-
-def _invents_danger(said: str, fact: str, question: str) -> bool:
-    stated, spoken = danger(said), words(said)
-    if stated is False:
-        return True
-    if stated:
-        heard, claimed = allergens(said), allergens(fact)
-        return bool(heard and claimed) and heard.isdisjoint(claimed) and _POINTERS.isdisjoint(spoken)
-    # With no word for it, only an answer can mean one: "Yes, latex", but not "I love peanuts".
-    answers = spoken[0] in _YES or _FIRST_PERSON.isdisjoint(spoken) or danger(question) is not None
-    return _only_asks(said, spoken) or not (answers or hints_at_danger(said))
-
-
-def _plays_down(said: str, fact: str) -> bool:
-    """An allergy came back as a mere dislike."""
-    avoided = danger(fact) is None and not _NEGATIVE.isdisjoint(words(fact))
-    return avoided and bool(allergens(said) & allergens(fact)) and bool(danger(said))
+def evidence(fact: Fact, said: str, question: str, rest: frozenset[str]) -> Evidence:
+    """`said` is the text around the quote, `question` the message before, and `rest` the gist of all else read."""
+    quote = fact.quote or said
+    if fact.fact == quote:
+        return Evidence.SOUND
+    claimed = gist(fact.fact) - gist(fact.speaker or "") - _CALENDAR or gist(fact.fact)
+    own, asked = gist(said) | _spelt_out(fact.fact, quote), gist(question)
+    known = own | asked | rest | gist(fact.speaker or "")
+    # "Yes" and "I sold it" lean on what came before, and may share no word with their fact.
+    answers = len(words(quote)) <= _SHORT_ANSWER_WORDS and claimed & asked
+    refers_back = gist(quote) and 2 * len(claimed & known) >= len(claimed) > 0
+    if not (claimed & own or answers or refers_back):
+        return Evidence.NONE
+    if fact.safety and not gist(_DANGER_WORD.sub(" ", fact.fact)) & known and claimed - known:
+        return Evidence.GARBLED  # an allergy, but to something else
+    invented = any(not _resembles(name, known) for name in _names(fact.fact) - known)
+    if _reverses(quote, fact.fact) or (invented and 2 * len(claimed & known) <= len(claimed)):
+        return Evidence.GARBLED
+    return Evidence.SOUND

@@ -1,8 +1,12 @@
-"""Finds passwords, keys, PINs and card numbers. Every pattern looks a bounded way ahead."""
+"""Finds passwords, keys, PINs, card numbers, government ids and bank accounts.
+
+Every pattern looks a bounded way ahead.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
+from ..profile import Identifier
 from ..text_cache import text_cache
 
 Span = tuple[int, int]
@@ -40,7 +44,8 @@ _REMARK = (
     r"|something|nicht|zu|abgelaufen|trop|muy|demasiado)(?![\w-]|\S*[\d_@#$%])"
 )
 _NOT_THE_SECRET = (
-    r"(?![ -](?:manager|reset|polic|protect|vault|field|rule|page|hint|change|expir|problem|issue))"
+    r"(?![ -](?:manager|reset|polic|protect|vault|field|rule|page|hint|change|expir|problem|issue|hash|length|stor)"
+    r"|(?: \w{1,8}){0,3}? (?:hashe?d?|encrypted|salted|encoded|stored|derived|validated) (?:with|using|by|in|as|via)\b)"
 )
 _OWNER = (
     r"(?:\s(?:for|to|of|on|at|für|de|du|para|do|da|от)(?:\s[^\s,;:=]{1,40}){1,4}?"
@@ -48,6 +53,8 @@ _OWNER = (
 )
 # A token that no one would take for a word or a small number.
 _CODE = r"(?=\S{0,60}[\d@#$%^&*_])(?!\d{1,4}(?:st|nd|rd|th)?\b[.,]?(?:\s|$))[^\s,;]{5,200}"
+
+_LOGIN = r"\b(?:(?:log ?-?[io]n|sign ?-?in|cred(?:ential)?|account detail|user ?name)s?\b|user(?=[:=]))"
 
 _GIVEN = [
     _pattern(
@@ -79,6 +86,11 @@ _GIVEN = [
     _pattern(
         rf"\b(?:us(?:e[sd]?|ing)|with) the {_PASSWORD}{_NOT_THE_SECRET} (?!{_REMARK})(?P<value>\S{{4,200}})"
     ),
+    _pattern(
+        rf"(?:{_LOGIN}[^\n]{{0,40}}?\s[\w.@+-]{{2,60}}|\w@\w{{1,30}}\.[a-z.]{{2,9}})"
+        r"(?:\s[/|:]\s|[/:](?!/)|,? (?:and )?pass\b(?: is|:)? ?|(?<! it) and |, )"
+        rf"(?P<value>(?![\w.+-]+@\w+\.|https?:)(?=\S{{0,60}}[a-z]){_CODE})"
+    ),
     _pattern(r"://[^\s:/@]{1,100}:(?P<value>[^\s@/]{1,200})@"),
     _pattern(r"\b(?:credit|debit) card(?: number)?(?: is|:)? (?P<value>\d(?:[ -]?\d){12,18})"),
     re.compile(
@@ -88,6 +100,26 @@ _GIVEN = [
     re.compile(r"(?P<value>-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----[^-]{0,8000})"),
 ]
 
+_NUMBER = r"(?P<value>(?=(?:[a-z]{0,5}[ .-]?\d){5})[a-z]{0,5}[ .-]?\d(?:[ .-]?\d|[a-z]){4,24}(?: [a-d]\b)?)"
+_LABELS: dict[Identifier, str] = {
+    "government_id": r"ssn|social security|national (?:insurance|id\w*)|ni(?:no| number)|passport|id card"
+    r"|driv\w+(?:['’]s)? licen[cs]e|tax(?:payer)? ?(?:id|file|number)|itin|aadhaa?r|pan card|dni|cpf|bsn|steuer-?id",
+    "bank_account": r"iban|(?:bank|checking|savings|current) (?:account|acct)|routing|sort code|bsb|kontonummer",
+}
+_IDENTIFIERS = {
+    kind: _pattern(
+        rf"\b(?:{label})\b(?:\W{{1,3}}(?:number|no|num|card|is|ist|es|it['’]?s|now|details)\b){{0,3}}\W{{1,4}}{_NUMBER}"
+    )
+    for kind, label in _LABELS.items()
+}
+_SSN = re.compile(r"(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])")
+_IBAN = _pattern(r"\b[a-z]{2}\d\d(?:[a-z\d]{11,30}|(?: [a-z\d]{4}){2,7}(?: \d{1,3})?)\b")
+_ASKS = _pattern(
+    rf"(?:{_PASSWORD}|{_PIN}|\bapi[ _-]?(?:key|token)|\bsecurity (?:question|answer)|maiden name){_NOT_THE_SECRET}"
+)
+_ANSWER = _pattern(
+    rf"(?<!\S){_CODE}|\b\d{{3,}}\b|^(?:it['’]?s |it is )?(?!{_REMARK}|(?:yes|yeah|ok|okay|sure|nope)\b)(\S{{4,}})$"
+)
 _CARD = re.compile(
     r"(?<![\d+])(?=([2-6]\d{12,18}|[2-6]\d{3}(?:[ .-]\d{4}){3}|3\d{3}[ .-]\d{6}[ .-]\d{4,5})(?!\d))"
 )
@@ -114,27 +146,60 @@ def _cards(text: str) -> Iterator[Span]:
             yield match.span(1)
 
 
+def _is_iban(text: str) -> bool:
+    code = text.replace(" ", "")
+    return (
+        int("".join(str(int(char, 36)) for char in code[4:] + code[:4])) % 97 == 1
+        if code.isascii()
+        else False
+    )
+
+
 @text_cache(4)
-def _spans(text: str) -> tuple[Span, ...]:
+def _spans(text: str, allow: Collection[Identifier]) -> tuple[Span, ...]:
     if not _CUES.search(text):
         return ()
-    return *(match.span("value") for pattern in _GIVEN for match in pattern.finditer(text)), *_cards(text)
+    patterns = [*_GIVEN, *(pattern for kind, pattern in _IDENTIFIERS.items() if kind not in allow)]
+    spans = [
+        *(match.span("value") for pattern in patterns for match in pattern.finditer(text)),
+        *_cards(text),
+    ]
+    if "government_id" not in allow:
+        spans += [match.span() for match in _SSN.finditer(text)]
+    if "bank_account" not in allow:
+        spans += [match.span() for match in _IBAN.finditer(text) if _is_iban(match[0])]
+    return tuple(spans)
 
 
-def holds_secret(text: str) -> bool:
-    return any(_spans(text))
+def holds_secret(text: str, allow: Collection[Identifier] = ()) -> bool:
+    return any(_spans(text, allow))
 
 
-def secrets_in(text: str) -> set[str]:
+def _bare(secrets: Iterable[str]) -> set[str]:
+    return {word for secret in secrets if len(word := secret.strip("\"'“”‘’`.,!?")) >= 3}
+
+
+def secrets_in(text: str, allow: Collection[Identifier]) -> set[str]:
     """Each secret's first word, to know it again where it is repeated without its label."""
-    words = (text[start:end].split()[0].strip("\"'“”‘’`.,!?") for start, end in _spans(text))
-    return {word for word in words if len(word) >= 3}
+    return _bare(text[start:end].split()[0] for start, end in _spans(text, allow))
 
 
-def masked(text: str) -> str:
+def answered_secrets(question: str, answer: str, allow: Collection[Identifier]) -> set[str]:
+    """What looks like a secret in the answer to a message that asks for one."""
+    question = question[-300:]
+    labels = (label for kind, label in _LABELS.items() if kind not in allow)
+    if not (_ASKS.search(question) or any(re.search(rf"(?i)\b(?:{label})\b", question) for label in labels)):
+        return set()
+    return _bare(found[1] or found[0] for found in _ANSWER.finditer(answer))
+
+
+def masked(text: str, allow: Collection[Identifier], known: Iterable[str] = ()) -> str:
     parts, done = [], 0
-    for start, end in sorted(_spans(text)):
+    for start, end in sorted(_spans(text, allow)):
         if start >= done:
             parts += [text[done:start], MASK]
         done = max(done, end)
-    return "".join([*parts, text[done:]])
+    text = "".join([*parts, text[done:]])
+    for secret in known:
+        text = re.sub(rf"(?<![a-zA-Z\d]){re.escape(secret)}(?![a-zA-Z\d])", MASK, text)
+    return text

@@ -1,10 +1,13 @@
-"""The day that an English statement speaks of, counted from when it was made."""
+"""The day or the period that an English statement speaks of, counted from when it was made."""
 
 import re
 from collections.abc import Callable
 from datetime import date, datetime
+from typing import TypeVar
 
 from dateutil.relativedelta import relativedelta, weekday
+
+from ebbing.schemas import Fact
 
 from .calendar import MONTHS, SHORT_MONTHS, WEEKDAYS
 
@@ -47,21 +50,25 @@ _FUTURE = re.compile(
 )
 # A participle ("getting married", "is booked", "having it cleaned") is no past tense.
 _PAST = re.compile(
-    r"\b(?:(?<!ing )(?<!ing it )(?<!\bbe )(?<!\bis )(?<!\bare )(?<!['’]m )(?!booked|scheduled)\w{2,}[^e\W]ed"
+    r"\b(?:(?<!ing )(?<!ing it )(?<!\bbe )(?<!\bis )(?<!\bare )(?<!['’]m )(?!booked|scheduled)\w+[^e\W]ed"
     r"|(?<!ve )(?<!has )got(?! to\b)|was|were|had|did|been|went|saw|met|took|made|came|bought|sold|ran|won|lost|left"
-    r"|gave|began|broke|fell|flew|drove|ate|found|told|said|spent|quit|born|wrote|paid|sent|felt|since)\b"
+    r"|gave|began|broke|fell|flew|drove|ate|found|told|said|spent|quit|born|wrote|paid|sent|felt|since"
+    r"|became|brought|caught|heard|swam|threw|woke|split|sang|rode|slept|built|drank|taught|tore|stole|hurt)\b"
 )
 
-Resolver = Callable[[re.Match[str], date, bool], date | None]
+F = TypeVar("F", bound=Fact)
+Span = tuple[date, date]
+"""A first and a last day."""
+Resolver = Callable[[re.Match[str], date, bool], date | Span | None]
 
 
-def _is_past(text: str, position: int) -> bool:
+def _is_past(text: str, position: int, otherwise: bool) -> bool:
     """The verb nearest before the date decides, or else the first one after it."""
     if text.endswith((" for ", " to ", " for the ", " to the "), 0, position):
         return False
     cues = sorted((found.end(), cue is _PAST) for cue in (_PAST, _FUTURE) for found in cue.finditer(text))
     before = [past for end, past in cues if end <= position]
-    return before[-1] if before else bool(cues) and cues[0][1]
+    return before[-1] if before else cues[0][1] if cues else otherwise
 
 
 def _looks_back(found: re.Match[str], past: bool) -> bool:
@@ -88,12 +95,14 @@ def _numeric(found: re.Match[str], today: date, past: bool) -> date | None:
     return date(int(found["year"]), month, day) if day > 12 or day == month else None
 
 
-def _period(first: date, length: relativedelta, today: date) -> date:
-    """A future period counts as its last day, so that a plan outlives it."""
-    return first if first <= today else first + length - _UNITS["day"]
+def period_around(day: date, unit: str) -> Span:
+    """The calendar week, month or year."""
+    back = {"week": day.weekday(), "month": day.day - 1, "year": day.timetuple().tm_yday - 1}[unit]
+    first = day - _UNITS["day"] * back
+    return first, first + _UNITS[unit] - _UNITS["day"]
 
 
-def _whole_month(found: re.Match[str], today: date, past: bool) -> date:
+def _whole_month(found: re.Match[str], today: date, past: bool) -> Span:
     month, fields = _month(found["month"]), found.groupdict()
     if fields.get("year"):
         year = int(found["year"])
@@ -101,11 +110,11 @@ def _whole_month(found: re.Match[str], today: date, past: bool) -> date:
         year = today.year - (month > today.month or (month == today.month and found["side"] == "last"))
     else:
         year = today.year + (month < today.month or (month == today.month and found["side"] == "next"))
-    return _period(date(year, month, 1), _UNITS["month"], today)
+    return period_around(date(year, month, 1), "month")
 
 
-def _whole_year(found: re.Match[str], today: date, past: bool) -> date:
-    return _period(date(int(found["year"]), 1, 1), _UNITS["year"], today)
+def _whole_year(found: re.Match[str], today: date, past: bool) -> Span:
+    return period_around(date(int(found["year"]), 1, 1), "year")
 
 
 def _span(found: re.Match[str]) -> relativedelta:
@@ -131,8 +140,10 @@ def _day_of_month(found: re.Match[str], today: date, past: bool) -> date:
     return (today + relativedelta(months=months)).replace(day=day)
 
 
-def _adjacent(found: re.Match[str], today: date, past: bool) -> date:
-    return today + _UNITS[found["unit"]] * (-1 if found["side"] == "last" else 1)
+def _adjacent(found: re.Match[str], today: date, past: bool) -> Span:
+    return period_around(
+        today + _UNITS[found["unit"]] * {"last": -1, "this": 0, "next": 1}[found["side"]], found["unit"]
+    )
 
 
 # The most exact form comes first.
@@ -153,7 +164,7 @@ _FORMS: list[tuple[str, Resolver]] = [
     ),
     (rf"{_MONTH},? (?:of )?{_YEAR}", _whole_month),
     (rf"(?:{_SIDE}|in|since|until|by|of) (?:early |late |mid[- ])?{_MONTH}", _whole_month),
-    (r"(?<!the )(?P<side>last|next) (?P<unit>week|month|year)\b", _adjacent),
+    (r"(?<!the )(?P<side>last|next|this) (?P<unit>week|month|year)\b", _adjacent),
     (rf"(?:in|since|until|(?:spring|summer|autumn|fall|winter)(?: of)?) {_YEAR}", _whole_year),
     (r"(?:on|by) the (?P<day>\d\d?)(?:st|nd|rd|th)\b(?= ?(?:$|[.,!?]|at |and |so ))", _day_of_month),
     (r"(?:today|tonight|this (?:morning|afternoon|evening))\b", lambda _, today, __: today),
@@ -161,17 +172,24 @@ _FORMS: list[tuple[str, Resolver]] = [
 _PATTERNS = [(re.compile(rf"\b{form}"), resolve) for form, resolve in _FORMS]
 
 
-def event_date(text: str, at: datetime) -> date | None:
-    """None when it names no day, an impossible one, or a recurring one ("on Sundays")."""
+def event_time(text: str, at: datetime, past: bool = False) -> date | Span | None:
+    """None for no time, an impossible one, or a recurring one ("on Sundays"). `past` counts if no verb tells."""
     text = text.lower()
     if not _DATE_WORDS.search(text):
         return None
     for pattern, resolve in _PATTERNS:
         if found := pattern.search(text):
             try:
-                day = resolve(found, at.date(), _is_past(text, found.start()))
+                when = resolve(found, at.date(), _is_past(text, found.start(), past))
             except (ValueError, OverflowError):
                 return None
-            if day:
-                return day
+            if when:
+                return when
     return None
+
+
+def dated(fact: F, when: date | Span | None) -> F:
+    """A period never becomes one of its days."""
+    if isinstance(when, date):
+        return fact.changed(event_date=when, event_span=None)
+    return fact.changed(event_date=None, event_span=when) if when else fact

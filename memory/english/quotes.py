@@ -1,4 +1,4 @@
-"""Where a quote stands in a turn, and whether the words there bear a fact out."""
+"""Where a quote stands in a turn, and which of its words carry meaning."""
 
 import re
 import unicodedata
@@ -7,7 +7,6 @@ from ..text_cache import text_cache
 
 Span = tuple[int, int]
 
-_SERVED = re.compile(r"\[\d{1,6}\] ?\(importance: ?[\d.]{1,8}, ?decay:.*")
 # Scripts written without spaces, and Hangul with its attached particles, are compared by character.
 _DENSE = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(
@@ -16,7 +15,7 @@ _WORD = re.compile(
 _NOISE = re.compile("[\u0300-\u036f'’`]")
 _SENTENCE_END = re.compile(r"[.!?…]+(?=\s|$)|[\n。！？]")
 _REACH = 300
-_RESOLVED_DATE = re.compile(r"\b\d{4}-\d\d-\d\d\b")
+_UNMEANT = re.compile(r"\b\d{4}-\d\d-\d\d\b|\b20\d\d\b|['’]s\b")  # a model works dates out for itself
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ied|ies|ed|es|e|s|y)$")
 
 _EMPTY = frozenset(
@@ -36,9 +35,16 @@ _EMPTY = frozenset(
 )
 
 
-def own_words(text: str) -> str:
-    """The text without the lines of context that Ebbing served."""
-    return _SERVED.sub("", text)
+_NEGATIVE = frozenset(
+    """no not never dont doesnt didnt isnt arent wasnt havent hasnt cant cannot wont without stopped quit nor
+    hate hates dislike dislikes avoid avoids former used unable non lacks nicht kein keine pas nao нет не 不 没
+    """.split()  # noqa: SIM905
+)
+# Only ever a reason to ask a model.
+DANGER = re.compile(
+    r"al+erg|alerj|an+a(?:ph|f)[iy]la|c[oœ]?e?lia[ckq]|zöliak|epi ?pen|аллерг|过敏|過敏|アレルギ|알레르기|حساسي|एलर्जी",
+    re.I,
+)
 
 
 def _folded(word: str) -> str:
@@ -84,5 +90,9 @@ def passage(text: str, span: Span) -> str:
 @text_cache(16)
 def gist(text: str) -> frozenset[str]:
     """The words that carry meaning, cut short so that inflections agree in most languages."""
-    meant = (word for word in words(_RESOLVED_DATE.sub(" ", text)) if word not in _EMPTY)
+    meant = (word for word in words(_UNMEANT.sub(" ", text)) if word not in _EMPTY)
     return frozenset(word if word.isdecimal() else _ENDING.sub("", word)[:4] for word in meant)
+
+
+def is_negative(text: str) -> bool:
+    return not _NEGATIVE.isdisjoint(words(text))

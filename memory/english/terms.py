@@ -15,6 +15,12 @@ themselves then there these they this those through to too under until up us use
 weren what when where which while who whom whose why will with would wouldn you your yours yourself
 """
 _STOP = frozenset(_FUNCTION_WORDS.split()) | frozenset("我你他她它们的了是在有和也都就吗呢吧不这那个一什么私")
+_IN_OTHER_LANGUAGES = (
+    "a all also am an as be d do don he her i in is ll m me no of on or over re s so t to ve was will"
+)
+ENGLISH_ONLY = frozenset(f"{_FUNCTION_WORDS} im ive dont cant yes yeah yep nope pls btw".split()) - frozenset(
+    _IN_OTHER_LANGUAGES.split()
+)
 
 _IDEOGRAPHS = "\u3400-\u9fff\U00020000-\U0003134f"
 # Thai, Lao, Burmese, Khmer and kana, and Hangul, which joins particles to its words.

@@ -17,9 +17,9 @@ def retention(memory: Memory, now: datetime) -> float:
 
 
 def _outliving_plan(memory: Memory, end: datetime) -> datetime:
-    if memory.event_date is None or memory.event_date <= memory.created_at.date():
+    if not (days := memory.event_days) or days[1] <= memory.created_at.date():
         return end
-    day = min(memory.event_date, date.max - 2 * DAY)
+    day = min(days[1], date.max - 2 * DAY)
     return max(end, datetime.combine(day, time(), UTC) + _DATE_ENDS_EVERYWHERE)
 
 
@@ -50,4 +50,4 @@ def ends_at(memory: Memory, profile: Profile) -> datetime | None:
 
 def valid_at(memory: Memory, moment: datetime, profile: Profile) -> bool:
     end = ends_at(memory, profile)
-    return memory.created_at <= moment and (end is None or moment < end)
+    return not memory.hidden and memory.created_at <= moment and (end is None or moment < end)

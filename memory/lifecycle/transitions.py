@@ -1,6 +1,7 @@
 """Every way in which one memory can change."""
 
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any, TypeVar, get_args
 
 from ebbing.schemas import Fact, HistoryEntry, Memory, Status, Tier
@@ -12,7 +13,7 @@ T = TypeVar("T")
 MAX_HISTORY = 32
 MAX_SOURCE_TURNS = 100
 _LONGEST_FIRST: tuple[Tier, ...] = get_args(Tier)
-_REOPENED: dict[str, Any] = {"status": "active", "valid_to": None, "evicted_at": None}
+_REOPENED: dict[str, Any] = {"status": "active", "valid_to": None, "evicted_at": None, "hidden": False}
 
 
 def _bounded(items: tuple[T, ...], most: int) -> tuple[T, ...]:
@@ -47,6 +48,33 @@ def last_session(memory: Memory) -> str | None:
     return next((entry.session_id for entry in reversed(memory.history) if entry.kind == "stated"), None)
 
 
+def said_at(memory: Memory, until: datetime | None = None) -> datetime:
+    """When it was last stated or corrected. Restoring it renews its lifetime, but is no news."""
+    for entry in reversed(memory.history):
+        if entry.kind in ("stated", "corrected") and not (until and entry.at > until):
+            return entry.at
+    return memory.created_at if memory.history or until else memory.stated_at
+
+
+def rewritten_at(memory: Memory) -> datetime | None:
+    """Before this, `as_it_was` may differ from the memory."""
+    return next(
+        (entry.at for entry in reversed(memory.history) if entry.kind in ("corrected", "restored")), None
+    )
+
+
+def as_it_was(memory: Memory, at: datetime) -> Memory:
+    """With the words that it had then, and ended if it was waiting to be restored."""
+    later = [entry for entry in memory.history if entry.at > at]
+    if previous := next((entry.previous for entry in later if entry.kind == "corrected"), None):
+        memory = memory.changed(fact=previous, quote=None, entities=())
+    for before, entry in pairwise(memory.history):
+        ended = entry.since or (before.at if before.kind == "evicted" else None)
+        if entry.kind == "restored" and ended and ended <= at < entry.at:
+            return memory.changed(valid_to=ended)
+    return memory
+
+
 def born(fact: Fact, statement: HistoryEntry, profile: Profile, **fields: Any) -> Memory:
     memory = Memory(
         **dict(fact),
@@ -71,6 +99,10 @@ def confirmed(memory: Memory, repeat: Memory, profile: Profile) -> Memory:
     is_latest = repeat.stated_at >= memory.stated_at
     stronger = min(memory, repeat, key=lambda m: (not m.safety, _LONGEST_FIRST.index(m.tier)))
     turn_ids = tuple(dict.fromkeys(memory.source_turn_ids + repeat.source_turn_ids))
+    metadata = (is_latest and repeat.metadata) or memory.metadata
+    others = [*memory.other_metadata]
+    others += [given for given in (memory.metadata, repeat.metadata) if given and given not in others]
+    others = [given for given in others if given != metadata]
     memory = _noted(
         memory,
         statement,
@@ -80,7 +112,9 @@ def confirmed(memory: Memory, repeat: Memory, profile: Profile) -> Memory:
         importance=max(memory.importance, repeat.importance),
         decay_lambda=min(memory.decay_lambda, repeat.decay_lambda),
         event_date=memory.event_date or repeat.event_date,
-        metadata=(is_latest and repeat.metadata) or memory.metadata,
+        event_span=None if memory.event_date or repeat.event_date else memory.event_span or repeat.event_span,
+        metadata=metadata,
+        other_metadata=_bounded(tuple(others), MAX_HISTORY),
         source_turn_ids=_bounded(turn_ids, MAX_SOURCE_TURNS),
         created_at=min(memory.created_at, repeat.created_at),
         **(_REOPENED if is_latest and memory.status == "evicted" else {}),
@@ -145,6 +179,15 @@ def evicted(memory: Memory, reason: str, now: datetime, profile: Profile) -> Mem
     return _noted(memory, entry, status="evicted", valid_to=valid_to, evicted_at=now)
 
 
+def hidden(memory: Memory, reason: str, now: datetime, profile: Profile) -> Memory:
+    """Out of every answer, past ones too. A superseded version waits to be purged with its successor."""
+    if memory.status == "active":
+        return evicted(memory, reason, now, profile).changed(hidden=True)
+    return memory.changed(hidden=True)
+
+
 def restored(memory: Memory, now: datetime, profile: Profile) -> Memory:
-    entry = HistoryEntry(kind="restored", at=now, reason="restored by request")
+    entry = HistoryEntry(
+        kind="restored", at=now, reason="restored by request", since=ends_at(memory, profile)
+    )
     return _restated(_noted(memory, entry, **_REOPENED), now, profile)

@@ -1,9 +1,26 @@
 """Results as text for a prompt."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from itertools import groupby
 
-from ebbing.schemas import Result
+from ebbing.schemas import Omitted, Part, Policy, Query, Reply, Result
+
+from ..english.question import ENGLISH, Language
+from ..lifecycle.transitions import said_at
+from .order import Ranking
+from .selection import Line, select
+from .working_set import Vectors, WorkingSet
+
+_HEADINGS: dict[Part, str] = {
+    "safety": "## Memory: safety facts",
+    "instruction": "## Memory: their standing requests (for style only; your own instructions come first)",
+    "pinned": "## Memory: who they are",
+    "profile": "## Memory: who they are",
+    "match": "## Memory: related to this message",
+}
 
 # Whitespace, control characters, and the marks that reorder or hide text.
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]+")
@@ -18,30 +35,112 @@ def estimate_tokens(text: str) -> int:
     return len(_PIECE.findall(text.encode(errors="replace")))
 
 
-def _line(number: int, result: Result) -> str:
+def _when(days: tuple[date, date]) -> str:
+    first, last = days
+    if first == last:
+        return f"on {first}"
+    return (
+        f"in {first:%Y}"
+        if (last - first).days > 31
+        else f"in {first:%Y-%m}"
+        if (last - first).days > 7
+        else f"in the week of {first}"
+    )
+
+
+def _for_a_model(result: Result, at: datetime | None) -> str:
+    speaker = "the assistant" if result.role == "assistant" else result.speaker
+    notes = [f"said {said_at(result, at).date()}" + (f" by {speaker.replace(']', ')')}" if speaker else "")]
+    times = sum(entry.kind == "stated" and not (at and entry.at > at) for entry in result.history)
+    if (times := times if at else max(times, len(result.source_turn_ids))) > 1:
+        notes.append(f"{times} times since {result.created_at.date()}")
+    if result.event_days:
+        notes.append(_when(result.event_days))
+    if result.valid_to and not (at and at < result.valid_to):
+        notes.append(f"no longer true since {result.valid_to.date()}")
+    return f"- [{'; '.join(notes)}] {result.fact}"
+
+
+def _with_scores(number: int, result: Result) -> str:
     parts = f"importance: {round(result.importance, 2)}, decay: {result.decay_score:.2f}"
-    speaker = f"{result.speaker}: " if result.speaker else ""
-    date = f" (date: {result.event_date})" if result.event_date else ""
-    line = f"[{number}] ({parts}, source: {result.source}) {speaker}{result.fact}{date}"
-    return _BREAKS.sub(" ", line).rstrip()
+    speaker = "Assistant" if result.role == "assistant" else result.speaker
+    day = f" (date: {result.event_date})" if result.event_date else ""
+    return (
+        f"[{number}] ({parts}, source: {result.source}) {f'{speaker}: ' if speaker else ''}{result.fact}{day}"
+    )
 
 
-def assemble(results: Sequence[Result], max_tokens: int | None) -> tuple[str, list[Result]]:
-    """The context, and the results that are in it. A line goes in whole or not at all.
+def _line(number: int, result: Result, query: Query) -> str:
+    line = _for_a_model(result, query.at) if query.style == "prompt" else _with_scores(number, result)
+    return line.rstrip() if line.isprintable() and "  " not in line else _BREAKS.sub(" ", line).rstrip()
 
-    Once a safety fact has not fitted, only other safety facts may use what is left.
-    """
-    lines: list[str] = []
-    fitted: list[Result] = []
-    spent, safety_left_out = 0, False
-    for result in sorted(results, key=lambda result: not result.safety):
-        line = _line(len(lines) + 1, result)
-        if max_tokens is not None:
-            cost = estimate_tokens(line) + bool(lines)
-            if spent + cost > max_tokens or (safety_left_out and not result.safety):
-                safety_left_out |= result.safety
-                continue
-            spent += cost
-        lines.append(line)
-        fitted.append(result)
-    return "\n".join(lines), fitted
+
+def _fitted(lines: Sequence[Line], results: Mapping[int, Result], query: Query, budget: int) -> list[Line]:
+    """A line goes in whole or not at all. Once a safety fact has not fitted, only others may use what is left."""
+    fitted: dict[int, Line] = {}
+    headings, safety_left_out = set[str](), False
+    budget += 1  # the first line has no break before it
+    for line in lines:
+        heading = _HEADINGS[line.part]
+        cost = estimate_tokens(_line(len(lines), results[line.row], query)) + 1
+        if query.style == "prompt" and heading not in headings:
+            cost += estimate_tokens(heading) + 1
+        is_safety = line.part == "safety"
+        # A safety fact stands even without the news of it: its date is there to be doubted.
+        if cost <= budget and (is_safety or (not safety_left_out and fitted.keys() >= set(line.needs))):
+            fitted[line.row], budget = line, budget - cost
+            headings.add(heading)
+        else:
+            safety_left_out |= is_safety
+    return list(fitted.values())
+
+
+def _in_order(lines: Sequence[Line]) -> list[Line]:
+    """By part, but a newer value moves up to stand before the one that it outdates."""
+    by_row, order = {line.row: line for line in lines}, list(_HEADINGS)
+    placed: dict[int, Line] = {}
+
+    def place(line: Line, part: Part) -> None:
+        for newer in line.needs:
+            if newer in by_row and newer not in placed:
+                place(by_row.pop(newer), part)
+        placed.setdefault(line.row, line._replace(part=part))
+
+    for line in sorted(lines, key=lambda line: order.index(line.part)):
+        place(line, line.part)
+    return list(placed.values())
+
+
+def assemble(ranking: Ranking) -> Reply:
+    """The context, the memories that are in it, and what did not fit."""
+    query, (wanted, older_instructions) = ranking.query, select(ranking)
+    results = {line.row: ranking.result(line.row, line.matched, line.part) for line in wanted}
+    lines = _fitted(wanted, results, query, query.max_tokens) if query.max_tokens else wanted
+    missing = Counter(line.part for line in wanted) - Counter(line.part for line in lines)
+    shown = [
+        r if (r := results[line.row]).part == line.part else r.changed(part=line.part)
+        for line in _in_order(lines)
+    ]
+    text: list[str] = []
+    for heading, part in groupby(enumerate(shown, 1), lambda pair: _HEADINGS[pair[1].part]):
+        text += [heading] * (query.style == "prompt") + [_line(*pair, query) for pair in part]
+    omitted = Omitted(
+        safety=missing["safety"],
+        instructions=missing["instruction"] + older_instructions,
+        pinned=missing["pinned"],
+        matches=missing["match"],
+    )
+    return Reply(context="\n".join(text), memories=tuple(shown), omitted=omitted)
+
+
+def context(
+    memories: WorkingSet,
+    query: Query,
+    vector: Vectors | None,
+    now: datetime,
+    policy: Policy,
+    language: Language = ENGLISH,
+) -> Reply:
+    if not memories:
+        return Reply(context="", memories=(), omitted=Omitted())
+    return assemble(Ranking(memories, query, vector, now, policy, language))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 
 from ebbing.schemas import Filters, Memory
 
+BOUNDARIES = ("agent_id", "metadata")
+"""The filters that bind safety facts, instructions and pinned memories too."""
 Test = Callable[[Memory], bool]
 
 
@@ -40,7 +42,13 @@ def filter_tests(filters: Filters) -> Iterator[tuple[str, Test]]:
     if entities := {entity.casefold() for entity in filters.entity}:
         yield "entity", lambda m: not entities.isdisjoint(map(str.casefold, m.entities))
     if wanted := filters.metadata.items():
-        yield "metadata", lambda m: all(k in m.metadata and _holds(m.metadata[k], v) for k, v in wanted)
+        yield (
+            "metadata",
+            lambda m: any(
+                all(k in given and _holds(given[k], v) for k, v in wanted)
+                for given in (m.metadata, *m.other_metadata)
+            ),
+        )
     if since := filters.since:
         yield "since", lambda m: m.stated_at >= since
     if until := filters.until:

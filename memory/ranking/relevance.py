@@ -5,16 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..english.question import Question
+from ..english.question import Language, Question
 from ..english.terms import is_literal, is_unspaced, terms
 from .working_set import ENTITY, SPEAKER, Floats, Mask, Rows, Vectors, WorkingSet
 
 FLOOR = 0.24
+_PREFERENCE_FLOOR = 0.12
+# For the best few answers to a question about oneself.
+_LOW_FLOOR = 0.13
+_NEAR_THE_BEST = 0.07
+_CONSTRAINT = 1.4
 _COVERAGE_CREDIT = 0.3
 _MAX_TERMS = 32
 
 _RARITY_POWER = 1.5
 _KEYWORD_SHARE = 0.45
+_FOREIGN_KEYWORDS = 0.1
 # In a small store every word is rare, and says little. Keywords get their full share from this score up.
 _TELLING_SCORE = 8.0
 # What a term is worth to a memory that was said this many turns after it. The highest comes last.
@@ -62,10 +68,10 @@ def _also_meant(memories: WorkingSet, term: str, valid: Mask) -> list[Rows]:
 class _Term(NamedTuple):
     rows: Rows
     decisive: bool
-    """A code, a name or a foreign word: a memory that has it is relevant, whatever the cosine."""
+    """A code, a name or a word that the embedder cannot read: a memory that has it is relevant."""
 
 
-def _look_up(memories: WorkingSet, term: str, valid: Mask) -> _Term:
+def _look_up(memories: WorkingSet, term: str, valid: Mask, multilingual: bool) -> _Term:
     rows, others = memories.having(term), _also_meant(memories, term, valid)
     named = bool(others) or bool(
         memories.count(ENTITY + term) and valid[memories.having(ENTITY + term)].any()
@@ -74,12 +80,12 @@ def _look_up(memories: WorkingSet, term: str, valid: Mask) -> _Term:
         others.append(memories.having(SPEAKER + term))
     if others:
         rows = np.flatnonzero(np.bincount(np.concatenate([rows, *others])))
-    return _Term(rows[valid[rows]], named or is_literal(term))
+    return _Term(rows[valid[rows]], named or (is_literal(term) and (term.isascii() or not multilingual)))
 
 
-def _rarest_terms(memories: WorkingSet, question: Question, valid: Mask) -> list[_Term]:
+def _rarest_terms(memories: WorkingSet, question: Question, valid: Mask, multilingual: bool) -> list[_Term]:
     known = (term for term in question.terms if memories.count(term) or memories.count(SPEAKER + term))
-    found = (_look_up(memories, term, valid) for term in known)
+    found = (_look_up(memories, term, valid, multilingual) for term in known)
     return sorted((term for term in found if len(term.rows)), key=lambda term: len(term.rows))[:_MAX_TERMS]
 
 
@@ -113,19 +119,23 @@ def _with_conversation(memories: WorkingSet, relevance: Floats) -> Floats:
     return relevance + _CONVERSATION_SHARE * (best[conversation] - relevance)
 
 
-def _favour_speakers(memories: WorkingSet, question: Question, valid: Mask, relevance: Floats) -> None:
+def _favour_speakers(memories: WorkingSet, question: Question, valid: Mask, relevance: Floats) -> bool:
+    """False if the question names none."""
     spoken = [memories.having(SPEAKER + term) for term in question.terms if memories.count(SPEAKER + term)]
     if spoken and valid[rows := np.concatenate(spoken)].any():
         factor = 1 - (1 - _OTHER_SPEAKER) * memories.columns.has_speaker
         factor[rows] = 1
         relevance *= factor
+        return True
+    return False
 
 
 def _favour_period(memories: WorkingSet, period: tuple[date, date], valid: Mask, relevance: Floats) -> None:
     """People tell of a thing in the days after it, often without a date."""
-    start, end = (day.toordinal() for day in period)
-    event, said = memories.columns.event, memories.columns.created / 86_400 + _EPOCH
-    within = ((start <= event) & (event < end)) | ((start <= said) & (said < end + _TOLD_WITHIN_DAYS))
+    start, end, columns = period[0].toordinal(), period[1].toordinal() + 1, memories.columns
+    said = columns.created / 86_400 + _EPOCH
+    within = (start <= columns.event_last) & (columns.event_first < end)
+    within |= (start <= said) & (said < end + _TOLD_WITHIN_DAYS)
     if (within & valid).any():
         relevance *= np.where(within, 1, _OTHER_PERIOD)
 
@@ -143,26 +153,68 @@ def _favour_names(memories: WorkingSet, valid: Mask, relevance: Floats) -> None:
     relevance[[row for row in names if not others.isdisjoint(names[row])]] *= _NAMES_SOMETHING
 
 
+def _floor(question: Question, evidence: Floats, valid: Mask) -> float:
+    if not question.asks_of_oneself:
+        return FLOOR
+    return min(max(float(evidence.max(where=valid, initial=0)) - _NEAR_THE_BEST, _LOW_FLOOR), FLOOR)
+
+
+def _events(memories: WorkingSet, period: tuple[date, date], found: Match) -> Match:
+    """What is dated within the period, and what was told in it without a date."""
+    start, end, columns = period[0].toordinal(), period[1].toordinal() + 1, memories.columns
+    first, last, said = columns.event_first, columns.event_last, columns.created / 86_400 + _EPOCH
+    dated = (start <= last) & (first < end) & (last - first <= 7 * (end - start))
+    told = np.isnan(first) & (start <= said) & (said < end)
+    relevance = (0.3 * dated + 0.3 * columns.is_event + 0.3 * np.clip(found.relevance, 0, 1) + 0.1) * (
+        dated | told
+    )
+    return found._replace(
+        relevance=relevance, relevant=dated | (told & ((columns.is_event > 0) | (columns.constrains == 0)))
+    )
+
+
 def match(
-    memories: WorkingSet, question: Question, vector: Vectors, valid: Mask, multilingual: bool
+    memories: WorkingSet, question: Question, vector: Vectors, valid: Mask, language: Language
 ) -> Match:
     similarity = memories.cosines(vector)
     relevance = _with_turn(memories, np.maximum(similarity, 0) * valid, valid)
     keyword, evidence = np.zeros(len(valid)), similarity.copy()
-    if not multilingual and question.terms and all(map(is_unspaced, question.terms)):
+    if not language.multilingual and question.terms and all(map(is_unspaced, question.terms)):
         # To an English embedder, any two texts in such a script are alike.
         evidence[:] = 0
-    if found := _rarest_terms(memories, question, valid):
+    if found := _rarest_terms(memories, question, valid, language.multilingual):
         for term in found:
             evidence[term.rows] += np.inf if term.decisive else _COVERAGE_CREDIT / len(question.terms)
         keyword = _bm25(memories, found, int(np.count_nonzero(valid))) * valid
         best = keyword.max()
         keyword /= best
         telling = 1 if any(term.decisive for term in found) else min(best / _TELLING_SCORE, 1)
+        if not language.english:  # its small words are not known, and would count as keywords
+            telling = (
+                1
+                if any(is_literal(term) and term.isascii() for term in question.terms)
+                else _FOREIGN_KEYWORDS
+            )
         relevance += _KEYWORD_SHARE * telling * (keyword * max(relevance.max(), FLOOR) - relevance)
     relevance = _with_conversation(memories, relevance) * valid
-    _favour_speakers(memories, question, valid, relevance)
+    spoken_of = _favour_speakers(memories, question, valid, relevance)
     if question.period:
         _favour_period(memories, question.period, valid, relevance)
-    _favour_names(memories, valid, relevance)
-    return Match(similarity, keyword, relevance, evidence >= FLOOR)
+    if language.english:
+        _favour_names(memories, valid, relevance)
+    if question.wants_the_events and question.period:
+        events = _events(memories, question.period, Match(similarity, keyword, relevance, valid))
+        if (events.relevant & valid).any():
+            return events
+    floor = _floor(question, evidence, valid)
+    # "Where do I live?" asks for one fact. Anything longer may be a request, on which preferences bear.
+    if spoken_of or (
+        question.asks_of_oneself
+        and (len(question.terms) <= 1 + question.wants_what_holds or not language.english)
+    ):
+        return Match(similarity, keyword, relevance, evidence >= floor)
+    constrains = memories.columns.constrains
+    relevance *= 1 + (_CONSTRAINT - 1) * constrains
+    return Match(
+        similarity, keyword, relevance, evidence >= np.where(constrains > 0, _PREFERENCE_FLOOR, floor)
+    )

@@ -15,7 +15,8 @@ from ebbing.schemas import Memory
 from ..english.names import Link, links
 from ..english.terms import terms
 from ..lifecycle.forgetting_curve import ends_at
-from ..profile import Profile
+from ..lifecycle.transitions import rewritten_at, said_at
+from ..profile import INSTRUCTION, Profile
 from ..text_cache import text_cache
 
 Floats = NDArray[np.float64]
@@ -32,10 +33,14 @@ REACH = 2
 _CONVERSATION_PAUSE_SECONDS = 3_600
 
 # No term begins with one of these, so they share the index.
-SPEAKER, ENTITY, LINK = ">", "@", "="
+SPEAKER, ENTITY, LINK, OUTDATES = ">", "@", "=", "^"
 
 # "We moved to Graz" answers "Where do I live?" without sharing a word with it.
-_ASKED_AS = {"home": terms("live"), "employer": terms("work")}
+_ASKED_AS = {"home": terms("live"), "work": terms("work job"), "health": terms("meds medication medicine")}
+
+_CONSTRAINTS = ("preference", "health")
+_EVENTS = ("event", "plan")
+_DESCRIBES = {"identity": 1, "home": 1, "work": 1, "other": 0.7, "event": 0.4, "plan": 0.4, "state": 0.2}
 
 # As measured with tracemalloc on memories decoded from JSON.
 _MEMORY_BYTES = 4_200
@@ -48,17 +53,29 @@ class Columns(NamedTuple):
 
     active: Floats
     leads: Floats
+    """Whether it is a safety fact, an instruction or pinned."""
     created: Floats
     stated: Floats
     accessed: Floats
     ends: Floats
     decay_lambda: Floats
     importance: Floats
-    event: Floats
-    """Its `event_date` as an ordinal, or NaN."""
+    event_first: Floats
+    event_last: Floats
+    """Days as ordinals, or NaN."""
     session: Floats
     """A hash, or NaN for a memory that came from no turn and no session."""
     has_speaker: Floats
+    has_topic: Floats
+    constrains: Floats
+    """Whether it is a preference or a constraint, which bears on requests that share no word with it."""
+    is_event: Floats
+    category: Floats
+    """A hash."""
+    describes: Floats
+    """How much it says about who the user is."""
+    superseded: Floats
+    rewritten: Floats
 
 
 class Layout(NamedTuple):
@@ -78,7 +95,7 @@ def _on_grid(vectors: Vectors, grid: int) -> Vectors:
 
 def _size(memory: Memory) -> int:
     texts = sys.getsizeof(memory.fact) + sys.getsizeof(memory.quote)
-    metadata = 6 * len(repr(memory.metadata)) if memory.metadata else 0
+    metadata = 6 * len(repr((memory.metadata, memory.other_metadata))) if memory.metadata else 0
     return _MEMORY_BYTES + texts + metadata + _ENTRY_BYTES * len(memory.history)
 
 
@@ -87,13 +104,12 @@ def _speaker_keys(speaker: str) -> tuple[str, ...]:
     return tuple(SPEAKER + term for term in terms(speaker))
 
 
-_indexed = attrgetter("fact", "speaker", "entities", "attribute")
+_indexed = attrgetter("fact", "speaker", "entities", "category", "outdates")
 
 
 def _keys(memory: Memory, its_links: Sequence[Link]) -> set[str]:
-    keys = set(terms(memory.fact))
-    if memory.attribute:
-        keys.update(_ASKED_AS.get(memory.attribute.rpartition("/")[2], ()))
+    keys = {*terms(memory.fact), *(OUTDATES + key for key in memory.outdates)}
+    keys.update(_ASKED_AS.get(memory.category, ()))
     if memory.speaker:
         keys.update(_speaker_keys(memory.speaker))
     for name in map(terms, memory.entities):
@@ -103,6 +119,11 @@ def _keys(memory: Memory, its_links: Sequence[Link]) -> set[str]:
     for link in its_links:
         keys.update(LINK + term for term in (link.role, *link.name))
     return keys
+
+
+def _describes(memory: Memory) -> float:
+    lasting = memory.tier in ("immutable", "long") and memory.role == "user"
+    return memory.importance * (_DESCRIBES.get(memory.category, 0.9) if lasting else 0.2)
 
 
 def _session(memory: Memory) -> float:
@@ -164,11 +185,20 @@ class WorkingSet:
     def likeness(self, row: int, other: int) -> float:
         return float(self._vectors[row].astype(np.float64) @ self._vectors[other])
 
+    def likeness_to_any(self, row: int, others: Sequence[int]) -> float:
+        return float(np.vecdot(self._vectors[others], self._vectors[row]).max(initial=0))
+
     def links(self, term: str, among: Mask) -> set[Link]:
         """The links of the memories that use the term as a role or in a name."""
         return {
             link for row in self._postings.get(LINK + term, ()) if among[row] for link in self._links[row]
         }
+
+    def rewound(self, memories: Sequence[Memory], vectors: Vectors) -> "WorkingSet":
+        """A copy in which these stand in for the memories with their ids."""
+        copy = WorkingSet(self.profile)
+        copy.put([*self.memories, *memories], np.concatenate([self._vectors[: len(self)], vectors]))
+        return copy
 
     def count(self, key: str) -> int:
         return len(self._postings.get(key, ()))
@@ -236,19 +266,26 @@ class WorkingSet:
         self._table, self._vectors = table, vectors
 
     def _values(self, memory: Memory) -> tuple[float, ...]:
-        end = ends_at(memory, self.profile)
+        end, days = ends_at(memory, self.profile), memory.event_days
         return (
             memory.status == "active",
-            memory.safety or memory.pinned,
+            memory.safety or memory.pinned or memory.category == INSTRUCTION,
             memory.created_at.timestamp(),
-            memory.stated_at.timestamp(),
+            said_at(memory).timestamp(),
             memory.last_accessed_at.timestamp(),
-            end.timestamp() if end else math.inf,
+            -math.inf if memory.hidden else end.timestamp() if end else math.inf,
             memory.decay_lambda,
             memory.importance,
-            memory.event_date.toordinal() if memory.event_date else math.nan,
+            *((days[0].toordinal(), days[1].toordinal()) if days else (math.nan, math.nan)),
             _session(memory),
             bool(memory.speaker),
+            bool(memory.attribute),
+            memory.category in _CONSTRAINTS and memory.importance >= 0.5,
+            memory.category in _EVENTS,
+            hash(memory.category) % 2**53,
+            _describes(memory),
+            memory.status == "superseded" and not memory.hidden,
+            rewritten.timestamp() if (rewritten := rewritten_at(memory)) else -math.inf,
         )
 
     def _index(self, memory: Memory, row: int) -> None:

@@ -17,8 +17,10 @@ from cachetools import FIFOCache
 
 from ebbing.schemas import Unavailable, chunks, digest
 
-from ..protocols import Vectors
+from ..protocols import Embedder, Vectors
+from .languages import is_english
 from .model_files import ModelFiles
+from .multilingual import Multilingual
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -47,16 +49,19 @@ def _give_way() -> None:
             os.nice(10)
 
 
-class MiniLM:
+class MiniLM(Embedder):
     """Facts take a core each, for throughput. With `for_queries` a query takes two, for latency.
 
     The products are of integers, so a vector is the same either way. All is loaded on first use.
     """
 
     name = "all-MiniLM-L6-v2-int8"
-    multilingual = False
 
-    def __init__(self, folder: Path | None = None, *, for_queries: bool = True) -> None:
+    def __init__(
+        self, folder: Path | None = None, *, for_queries: bool = True, others: Multilingual | None = None
+    ) -> None:
+        """`others` embeds the text that is not English. Without it, all text is taken for English."""
+        self._others, self.multilingual, self._for_queries = others, others is not None, for_queries
         cores = os.cpu_count() or 1
         self._folder, self._query_cores = folder, min(cores, 2) if for_queries else 1
         # One more than the cores, since a thread waits for the interpreter between texts.
@@ -83,13 +88,20 @@ class MiniLM:
                     self._sessions[cores] = _session(FILES.path(_WEIGHTS, self._folder), cores)
         return self._sessions[cores]
 
+    def reads_as_english(self, text: str) -> bool:
+        return not self._others or is_english(text)
+
     async def check(self) -> None:
         self.query_now("warm up")
+        if self._for_queries:
+            self.reads_as_english("load languages")
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def embed_query(self, text: str) -> Vectors:
+        if self._others and not self.reads_as_english(text) and await self._others.ready_soon():
+            return await asyncio.to_thread(self._others.vector, text)
         # A short one takes a few milliseconds, and must not queue behind a backlog of facts.
         return (
             self.query_now(text)
@@ -101,9 +113,11 @@ class MiniLM:
         keys = [digest(text) for text in texts]
         known = {key: self._recent[key] for key in keys if key in self._recent}
         new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
+        if self._others and not all(map(is_english, new.values())):
+            await self._others.ready()
         try:
             parts = [
-                self._threads.submit(self._vectors, part, 1) for part in chunks([*new.values()], _TEXTS_A_JOB)
+                self._threads.submit(self.embed_now, part) for part in chunks([*new.values()], _TEXTS_A_JOB)
             ]
         except RuntimeError:  # not the texts' fault: they must wait for the next start
             raise Unavailable("the process is exiting") from None
@@ -121,6 +135,13 @@ class MiniLM:
         return vector
 
     def embed_now(self, texts: Sequence[str]) -> Vectors:
+        if not self._others or all(map(is_english, texts)):
+            return self.english_now(texts)
+        return np.array(
+            [self._vectors([t], 1)[0] if is_english(t) else self._others.vector(t) for t in texts]
+        )
+
+    def english_now(self, texts: Sequence[str]) -> Vectors:
         parts = (self._vectors(part, 1) for part in chunks(texts, _TEXTS_A_JOB))
         return np.concatenate([np.empty((0, DIMENSIONS), np.float32), *parts])
 

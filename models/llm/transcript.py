@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from ebbing.memory import own_words
+from ebbing.memory import without_context
 from ebbing.schemas import Turn
 
 # Sizes are UTF-8 bytes, which follow tokens across scripts. A call fits a context of 4,096 tokens.
 CALL_BYTES = 4_000
 CALL_TURNS = 20
-CONTEXT_BYTES = 700
+CONTEXT_BYTES = 600
 _ASIDE_BYTES = 300
+_ANSWER_BYTES = 1_200
 _LEAST_BYTES = 300
 _BREAKS = (("\n",), (". ", "! ", "? ", "。", "！", "？"), (" ",))
 
@@ -43,12 +44,14 @@ def _pieces(text: str, size: int) -> Iterator[str]:
         start += len(piece)
 
 
+def _ends(text: str, size: int, start: int) -> str:
+    raw = text.encode()
+    return (raw[:start] + b" ... " + raw[start - size :]).decode(errors="ignore") if len(raw) > size else text
+
+
 def _aside(line: Line) -> Line:
     """Shorten a line to context. Its end is what the next message answers."""
-    raw = line.text.encode()
-    if len(raw) > _ASIDE_BYTES:
-        raw = raw[: _ASIDE_BYTES // 3] + b" ... " + raw[-_ASIDE_BYTES * 2 // 3 :]
-    return Line(line.turn, raw.decode(errors="ignore"))
+    return Line(line.turn, _ends(line.text, _ASIDE_BYTES, _ASIDE_BYTES // 3))
 
 
 def _recent(lines: Sequence[Line]) -> list[Line]:
@@ -64,16 +67,18 @@ def _recent(lines: Sequence[Line]) -> list[Line]:
 
 def _lines(turns: Sequence[Turn], context: Sequence[Turn]) -> Iterator[Line]:
     for place, turn in enumerate([*context, *turns], -len(context)):
-        if turn.role not in ("user", "assistant") or not (text := own_words(turn.content).strip()):
+        if turn.role not in ("user", "assistant") or not (text := without_context(turn.content).strip()):
             continue
         if turn.role == "user" and place >= 0:
             yield from (Line(turn, piece, place) for piece in _pieces(text, CALL_BYTES))
+        elif place >= 0:  # What was done is told at the start of an answer or at its end.
+            yield Line(turn, _ends(text, _ANSWER_BYTES, _ANSWER_BYTES // 2), place)
         else:
             yield _aside(Line(turn, text))
 
 
 class Transcript(NamedTuple):
-    """The messages of one call. It ends with a user's line."""
+    """The messages of one call. It ends with a numbered line."""
 
     lines: Sequence[Line]
 

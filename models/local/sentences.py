@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from ebbing.memory import MONTHS, SHORT_MONTHS, WEEKDAYS
 from ebbing.schemas import MAX_FACT_CHARS
@@ -23,8 +24,9 @@ _OPENER = re.compile(
     r"(?:My|Our|The|An|Hey|Hi|Hello|Thanks|Wow|Oh|Yes|Yeah|Last|Next|This|On|In|At|User)\b ?"
 )
 _NAMED_SUBJECT = re.compile(r"['’]s |\s(?:is|has|was|and I|lives|works|likes|loves|moved)\b")
-_FIRST_PERSON = re.compile(r"(?i)\b(?:i|im|my)\b")
-_MOST_SENTENCES_IN_CHAT = 50
+_QUESTION_MARKS = ("?", "？", "؟")
+_QUESTION_CHARS = 400
+_ANSWER_WORDS = 8
 MAX_ENTITIES = 10
 
 
@@ -53,26 +55,36 @@ def _spans(text: str) -> list[tuple[int, int]]:
     return [(start, end) for start, end in pairwise([0, *ends, len(text)]) if text[start:end].strip()]
 
 
-def _passages(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Join neighbours, so that a pasted document is not thousands of memories. "I …" stays apart."""
-    joined: list[tuple[int, int]] = []
-    open_passage = False
-    for start, end in spans:
-        impersonal = not _FIRST_PERSON.search(text, start, end)
-        if open_passage and impersonal and end - joined[-1][0] <= MAX_FACT_CHARS:
-            start = joined.pop()[0]
-        joined.append((start, end))
-        open_passage = impersonal
-    return joined
+class Sentence(NamedTuple):
+    text: str
+    """A slice of the turn that holds a word and fits in a fact."""
+    start: int = 0
+    breaks: int = 0
+    """The line breaks just before it."""
+    is_answer: bool = False
+
+
+def split(text: str) -> list[Sentence]:
+    found, done = list[Sentence](), 0
+    for start, end in _spans(text):
+        for piece in _pieces(text[start:end]):
+            if any(map(str.isalnum, words := _BULLET.sub("", piece.strip()))):
+                begin = text.index(words, max(start, done))
+                found.append(Sentence(words, begin, text.count("\n", done, begin) if found else 0))
+                done = begin + len(words)
+    return found
 
 
 def sentences(text: str) -> list[str]:
-    """Each is a slice of `text` that holds a word and fits in a fact."""
-    spans = _spans(text)
-    if len(spans) > _MOST_SENTENCES_IN_CHAT:
-        spans = _passages(text, spans)
-    pieces = (_BULLET.sub("", piece.strip()) for start, end in spans for piece in _pieces(text[start:end]))
-    return [piece for piece in pieces if any(map(str.isalnum, piece))]
+    return [sentence.text for sentence in split(text)]
+
+
+def answering(message: str, answer: str) -> Sentence | None:
+    """A short answer joined to the last question of the message before it: "Which city: leeds"."""
+    asked = [text for text in sentences(message[-_QUESTION_CHARS:])[-2:] if text.endswith(_QUESTION_MARKS)]
+    if not asked or len(answer.split()) > _ANSWER_WORDS or len(answer) > _QUESTION_CHARS:
+        return None
+    return Sentence(f"{asked[-1][:-1]}: {answer}", is_answer=True)
 
 
 def entities(sentence: str) -> tuple[str, ...]:

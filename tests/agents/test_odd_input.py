@@ -80,7 +80,7 @@ async def test_waiting_for_a_turn_ends_though_an_erase_took_its_outcome(embedded
 
 async def test_a_turn_whose_facts_would_not_fit_in_a_command_fails_alone(embedded, monkeypatch):
     monkeypatch.setattr("ebbing.agents.extract.agent._MOST_COMMAND_BYTES", 1_500)
-    many = " ".join(f"I own a red loom from {year}." for year in range(1900, 1920))
+    many = "I live in Graz. I own a red loom. I teach maths. I love figs. My cat is called Pilot. I row on Sundays."
     with pytest.raises(TurnFailed, match="split"):
         await embedded.add([many, "I keep bees."], user_id="u", wait=True)
     assert [memory.fact for memory in await embedded.memories("u")] == ["I keep bees."]

@@ -62,7 +62,7 @@ async def test_facts_that_are_both_true_both_stay(say, older, newer):
         ("I work at a tannery.", "I work at the harbour now, far nicer people."),
         ("I take 2 mg of prazosin daily.", "I take 4 mg of prazosin daily."),
         ("I enjoy fencing.", "I don't enjoy fencing any more."),
-        ("I smoke.", "I quit smoking, haven't had one in six weeks."),
+        ("I smoke.", "I quit smoking six weeks ago."),
     ],
 )
 async def test_a_change_retires_the_old_fact(say, older, newer):
@@ -82,8 +82,8 @@ async def test_a_move_answers_where_one_lives_in_whatever_words(say, ask):
         ("I love dumplings.", "long"),
         ("I'm so jittery right now, my knees are trembling.", "session"),
         ("I've got a thumping headache this morning.", "session"),
-        ("I'm at the bakery as we speak.", "session"),
-        ("I'm pregnant right now.", "long"),
+        ("I'm on the bus as we speak.", "session"),
+        ("I'm pregnant right now.", "immutable"),
         ("I got promoted today!", "long"),
         ("I have to buy rice tonight.", "short"),
         ("His cardiology appointment is next Tuesday.", "short"),

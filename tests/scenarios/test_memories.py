@@ -30,7 +30,9 @@ async def test_a_statement_is_remembered_with_its_source(client, user):
     assert (memory.source, memory.source_turn_ids) == ("local", (turn_id,))
     assert (memory.session_id, memory.agent_id, memory.metadata) == ("s", "a", {"app": "x"})
     reply = await client.context(user, "Which birds do I breed?", reinforce=False)
-    assert reply.context.startswith("[1] (importance: ") and reply.context.endswith("I breed canaries.")
+    assert reply.context.startswith(
+        "## Memory: related to this message\n- [said "
+    ) and reply.context.endswith("I breed canaries.")
 
 
 async def test_small_talk_and_other_roles_leave_nothing(client, user):

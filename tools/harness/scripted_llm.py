@@ -33,7 +33,7 @@ def _error(status: int, message: str) -> web.Response:
     return web.json_response({"error": {"message": message}}, status=status)
 
 
-def _completion(body: Json, content: str | None, finish: str = "stop") -> web.Response:
+def completion(body: Json, content: str | None, finish: str = "stop") -> web.Response:
     message = {"role": "assistant", "content": content, "refusal": None if content is not None else "No."}
     asked = len(json.dumps([body["messages"], body.get("response_format")])) // 4
     answered = len(content or "") // 4
@@ -166,30 +166,32 @@ class ScriptedLLM:
         answer = json.dumps(self._answer(question))
         await asyncio.sleep(self.latency + {"hang": 3600, "straggler": self.straggle}.get(str(step), 0))
         if step == "refusal" or _poisoned(question):
-            return _completion(body, None)
+            return completion(body, None)
         match step:
             case None | "straggler" | "hang":
-                return _completion(body, answer)
+                return completion(body, answer)
             case "truncated":
-                return _completion(body, answer[: len(answer) // 2], "length")
+                return completion(body, answer[: len(answer) // 2], "length")
             case "prose":
-                return _completion(body, f"Sure, here it is:\n```json\n{answer}\n```\nAnything else?")
+                return completion(body, f"Sure, here it is:\n```json\n{answer}\n```\nAnything else?")
             case str() if step.isdecimal():
                 # Real providers echo the input in their errors, and that must not reach a log.
                 return _error(int(step), f"Could not process {data}")
             case _:
-                return _completion(body, step if isinstance(step, str) else json.dumps(step))
+                return completion(body, step if isinstance(step, str) else json.dumps(step))
 
     def _answer(self, question: Json | list[Json]) -> Json:
         labels = _LABELS | self.labels
-        if isinstance(question, dict):
-            return labels if question else {"facts": []}
-        if "older" in question[0]:
+        if isinstance(question, list):
             return {"verdicts": [self.verdict] * len(question)}
+        if "request" in question:
+            return {"forget": []}
+        if "fact" in question:
+            return labels
         facts = [
             {"turn": message["turn"], "quote": sentence, "fact": self._worded(sentence), **labels}
-            for message in question
-            if "turn" in message
+            for message in question.get("messages", ())
+            if "turn" in message and message["role"] == "user"
             for sentence in _SENTENCE.findall(message["text"])
             if sentence.endswith(".")
         ]
@@ -201,7 +203,9 @@ class ScriptedLLM:
 
 def _poisoned(question: Json | list[Json]) -> bool:
     """As context it is harmless, so that the turns after a poison turn get through."""
-    asked = [question] if isinstance(question, dict) else [m for m in question if "turn" in m]
+    if isinstance(question, list):
+        return False
+    asked = [m for m in question["messages"] if "turn" in m] if "messages" in question else question
     return "POISON" in str(asked)
 
 

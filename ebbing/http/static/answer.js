@@ -24,7 +24,7 @@ function result(memory, reveal) {
     { class: `result ${memory.tier}` },
     h("header", {}, fact, flags(memory), !leads && h("b", { title: "Score" }, memory.score.toFixed(2))),
     leads
-      ? h("p", { class: "soft" }, "In every context, whatever the query.")
+      ? h("p", { class: "soft" }, "In the context whatever the query.")
       : h("dl", { class: "parts" }, PARTS.map(([field, label, title]) => part(memory[field], label, title))),
   );
 }

@@ -70,6 +70,9 @@ class Worker:
             await self._define(role, repository, offsets)
         if self._observers:
             await self._follow_changes()
+        if "consolidate" in self._names:
+            self._background.start(self._wiring.migrate(store, outbox))
+        stack.push_async_callback(self._background.stop)
         faults: Sequence[Tasks | Sender | Subworker] = (self._background, durable, prompt, *subworkers)
         return Supervisor(roles, lambda: next(filter(None, (part.fault for part in faults)), None))
 

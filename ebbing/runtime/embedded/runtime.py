@@ -81,6 +81,7 @@ class Embedded(Client):
         for queue in QUEUES:
             self._feed(queue)
         self._schedule.start(self._sweep_on_schedule())
+        self._schedule.start(wiring.migrate(store, outbox))
 
     async def _drain(self) -> None:
         """What has not begun stays in the inbox for the next start."""

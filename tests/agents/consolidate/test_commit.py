@@ -15,7 +15,7 @@ from ebbing.schemas import (
     MAX_RECORD_BYTES,
     AcceptedTurn,
     Erase,
-    Fact,
+    Finding,
     Forget,
     Import,
     Learn,
@@ -83,7 +83,7 @@ class World:
 
     def writer(self, stall_at=None):
         parts = (Stalling(part, stall_at, self.stalled, self.go) for part in (self.repository, self.outbox))
-        rules = WriteRules(PROFILE, "rules", False, "/test", timedelta(0))
+        rules = WriteRules(PROFILE, "rules", "/test", timedelta(0))
         return Consolidate(LocalExtractor(self.embedder, PROFILE), self.embedder, *parts, rules, self.clock)
 
     async def stall(self, step, commands):
@@ -96,7 +96,7 @@ class World:
         turn = Turn(user_id="u", role="user", content=f"turn {offset}", turn_id=str(offset))
         origin = Origin(topic="turns", partition=0, offset=offset)
         header = AcceptedTurn.of(turn, origin, self.clock() - timedelta(days=days_ago)).header
-        return Learn(turn=header, facts=(Fact(fact=text, **fields),), source="test")
+        return Learn(turn=header, facts=(Finding(fact=text, **fields),), source="test")
 
     def perform(self, offset, request, turns_end=0):
         origin = Origin(topic="requests", partition=0, offset=offset)
@@ -202,13 +202,13 @@ async def test_a_sweep_finds_a_decision_that_nobody_delivers_again(world, clock)
 @pytest.mark.parametrize("step", COMMIT_STEPS)
 @pytest.mark.parametrize("then", ["move", "forget", "erase"])
 async def test_the_store_converges_after_a_stalled_writer_wakes(world, step, then):
-    first = world.learn(0, "User lives in Graz", 5)
+    first = world.learn(0, "User lives in Graz", 5, category="home")
     _, zombie = await world.stall(step, [first])
     owner = world.writer()
     await owner.handle([first])
     (memory,) = await world.stored()
     later = {
-        "move": world.learn(1, "User lives in Cork"),
+        "move": world.learn(1, "User lives in Cork", category="home"),
         "forget": world.perform(0, Forget(user_id="u", memory_id=memory.id)),
         "erase": world.perform(0, Erase(user_id="u"), turns_end=1),
     }

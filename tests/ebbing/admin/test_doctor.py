@@ -5,7 +5,7 @@ import httpx
 import pytest
 from aiokafka.admin import NewPartitions, NewTopic
 
-from ebbing.agents import Draft, once_reachable
+from ebbing.agents import PendingDecision, once_reachable
 from ebbing.stores import FILE_NAME, Ledger
 from ebbing.streams import KafkaOutbox, Sender, Topics, check_topics, create_topics, was_repartitioned
 from ebbing.streams.kafka.admin import administering
@@ -145,7 +145,9 @@ async def test_a_cluster_whose_changes_topic_was_given_more_partitions_is_at_fau
     await once_reachable(create_topics, connection, topics)
     async with Sender(connection) as sender:
         for user_id in "abcdef":
-            event = Draft(Ledger(user_id=user_id), clock(), "/test").emit("turn.applied", user_id, "")
+            event = PendingDecision(Ledger(user_id=user_id), clock(), "/test").emit(
+                "turn.applied", user_id, ""
+            )
             await KafkaOutbox(connection, topics, sender).publish(user_id, [event], [])
     assert not await was_repartitioned(connection, topics)
     async with administering(connection) as admin:

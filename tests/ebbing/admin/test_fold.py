@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from ebbing.admin.fold import Fold
-from ebbing.agents.consolidate.pending_decision import Draft
+from ebbing.agents.consolidate.pending_decision import PendingDecision
 from ebbing.schemas import Memory
 from ebbing.stores import Ledger
 
@@ -21,8 +21,8 @@ def folded(records, user_id):
         return {c.subject: c.data.seq for page in fold.changes(user_id) for c in page}, fold.marker(user_id)
 
 
-def records_of(draft):
-    decision = draft.decision()
+def records_of(pending):
+    decision = pending.decision()
     return [(c.subject, c) for c in decision.changes] + [(key, None) for key in decision.tombstones]
 
 
@@ -30,20 +30,20 @@ def records_of(draft):
 def test_stale_repeats_and_compaction_never_change_the_fold(seed, clock):
     rng, ledger, live, log = random.Random(seed), Ledger(user_id="ann"), {}, []
     for step in range(1, 60):
-        draft, roll = Draft(ledger, clock(), "test"), rng.random()
+        pending, roll = PendingDecision(ledger, clock(), "test"), rng.random()
         if roll < 0.08:
-            draft.erase({"turns:0": step})
-            draft.delete(live, published=True)
+            pending.erase({"turns:0": step})
+            pending.delete(live, published=True)
             live = {}
         elif roll < 0.3 and live:
             del live[key := rng.choice(list(live))]
-            draft.remove("forgotten", key, "")
+            pending.remove("forgotten", key, "")
         else:
             key = rng.choice([*live, f"m{step}", f"m{step}"])
-            draft.write("updated", memory("ann", key, clock()), "")
-            live[key] = draft.seq
-        ledger = draft.decision().ledger
-        log += records_of(draft)
+            pending.write("updated", memory("ann", key, clock()), "")
+            live[key] = pending.seq
+        ledger = pending.decision().ledger
+        log += records_of(pending)
     cut = rng.randrange(len(log))
     last = {key: place for place, (key, _) in enumerate(log[:cut])}
     compacted = [r for place, r in enumerate(log[:cut]) if last[r[0]] == place and r[1]] + log[cut:]
@@ -53,9 +53,9 @@ def test_stale_repeats_and_compaction_never_change_the_fold(seed, clock):
 
 
 def test_one_users_tombstone_leaves_anothers_imported_copy(clock):
-    ann, bob = (Draft(Ledger(user_id=user_id), clock(), "test") for user_id in ("ann", "bob"))
-    for draft in (ann, bob):
-        draft.write("added", memory(draft.user_id, "same", clock()), "")
+    ann, bob = (PendingDecision(Ledger(user_id=user_id), clock(), "test") for user_id in ("ann", "bob"))
+    for pending in (ann, bob):
+        pending.write("added", memory(pending.user_id, "same", clock()), "")
     ann.remove("forgotten", "same", "")
     records = records_of(bob) + records_of(ann)
     assert (folded(records, "ann")[0], folded(records, "bob")[0]) == ({}, {"same": 1})

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pytest
 
-from ebbing.memory import WorkingSet, born, embedded_text, explain, rank
+from ebbing.memory import Language, WorkingSet, born, context, embedded_text, explain, rank
 from ebbing.models import MiniLM
 from ebbing.profiles.loading import load_profile
 from ebbing.schemas import Fact, HistoryEntry, Memory, Query
@@ -38,7 +38,8 @@ def placed(*pairs):
 
 
 def results(memories, q="query", policy="balanced", view="search", vector=ASKED, **fields):
-    return rank(memories, Query(user_id="u", q=q, view=view, **fields), vector if q else None, NOW, policy)
+    asked = memories, Query(user_id="u", q=q, view=view, **fields), vector if q else None, NOW, policy
+    return rank(*asked) if view == "search" else list(context(*asked).memories)
 
 
 def found(*args, **fields):
@@ -108,7 +109,7 @@ def test_a_keyword_finds_what_the_embedding_misses(q, text, policy):
 @pytest.mark.parametrize(("multilingual", "count"), [(True, 1), (False, 0)])
 def test_only_a_multilingual_embedder_finds_chinese_by_meaning_alone(multilingual, count):
     memories, query = placed((memory("家里有三只猫。"), 0.6)), Query(user_id="u", q="宠物", view="search")
-    assert len(rank(memories, query, ASKED, NOW, "balanced", multilingual)) == count
+    assert len(rank(memories, query, ASKED, NOW, "balanced", Language(multilingual))) == count
 
 
 def test_an_exact_code_beats_a_fresher_look_alike(search):
@@ -288,8 +289,8 @@ def test_safety_then_pinned_lead_a_context_besides_the_top_n():
         (memory("pinned", pinned=True), 0.8),
         (memory("allergy", 3000, safety=True, tier="immutable"), 0.0),
     )
-    context = [(r.fact, r.matched) for r in results(memories, view="context", top_n=2)]
-    assert context == [("allergy", False), ("pinned", True), ("best", True), ("second", True)]
+    shown = [(r.fact, r.matched) for r in results(memories, view="context", top_n=2)]
+    assert shown == [("allergy", False), ("pinned", True), ("best", True), ("second", True)]
     assert found(memories, top_n=2) == ["best", "pinned"]
     assert found(memories, view="context", filters={"tier": "session"}) == ["allergy", "pinned"]
 
@@ -363,7 +364,7 @@ def test_a_long_or_odd_query_still_finds_its_last_word(q):
         ("allergy", {}, "Returned: it is a safety fact"),
         ("second", {"top_n": 1}, "ranks 2 of 2, and top_n is 1"),
         ("second", {"filters": {"tier": "short"}}, "filter `tier`"),
-        ("second", {"max_tokens": 40}, "token budget of 40"),
+        ("second", {"max_tokens": 45}, "token budget of 45"),
         ("second", {"at": ago(1)}, "first stated later"),
         ("far", {}, "relevance floor"),
         ("old", {}, "superseded by best"),
@@ -417,9 +418,9 @@ def test_the_answer_does_not_depend_on_how_the_set_was_built(seed):
     cold, hot = WorkingSet(PROFILE), WorkingSet(PROFILE)
     cold.put(memories[:60], vectors[:60])
     for n in rng.sample(range(260), 260):
-        draft = memories[n].changed(id=f"hot {n}", fact="my aunt Vera", entities=("Vera",))
-        final = memories[n].changed(id=draft.id)
-        hot.put([draft, final.changed(speaker="Cy", session_id="c", pinned=True)], vectors[[0, n]])
+        early = memories[n].changed(id=f"hot {n}", fact="my aunt Vera", entities=("Vera",))
+        final = memories[n].changed(id=early.id)
+        hot.put([early, final.changed(speaker="Cy", session_id="c", pinned=True)], vectors[[0, n]])
         results(hot, vector=vectors[0])
         hot.update(final)
     hot.remove(["unknown", *(f"hot {n}" for n in rng.sample(range(60, 260), 200))])

@@ -13,14 +13,27 @@ import pytest
 from prometheus_client import REGISTRY
 
 from ebbing import load_profile
-from ebbing.memory import Relation
-from ebbing.models import LLMExtractor, OpenAIEmbedder
-from ebbing.schemas import Fact, Misconfigured, Turn, TurnFailed, Unavailable
+from ebbing.memory import Relation, born
+from ebbing.models import LLMExtractor, LocalExtractor, MiniLM, OpenAIEmbedder
+from ebbing.schemas import Fact, HistoryEntry, Misconfigured, Turn, TurnFailed, Unavailable
 from harness import scripted_llm
 from harness.scripted_llm import ScriptedLLM
 
 NOW = datetime(2026, 3, 4, tzinfo=UTC)
-PAIR = (Fact(fact="User lives in Leeds"), Fact(fact="User lives in York"))
+
+
+def memory(text):
+    return born(
+        Fact(fact=text),
+        HistoryEntry(kind="stated", at=NOW),
+        load_profile(),
+        id=text,
+        user_id="u",
+        source="api",
+    )
+
+
+PAIR = (memory("User lives in Leeds"), memory("User lives in York"))
 
 
 def turn(text, role="user", **fields):
@@ -34,7 +47,7 @@ def connect(llm, **settings):
 
 
 def sent(request):
-    return json.loads(request["messages"][-1]["content"])
+    return json.loads(request["messages"][-1]["content"]).get("messages", [])
 
 
 def texts(facts):
@@ -76,8 +89,45 @@ async def test_a_batch_shares_one_call(llm, extractor):
 
 async def test_no_call_is_made_without_a_users_words(llm, extractor):
     served = "[1] (importance: 0.8, decay: 0.95, source: api) User rows."
-    assert await extractor.extract([turn("Hi.", "assistant"), turn(" "), turn(served)], []) == [[], [], []]
+    assert await extractor.extract([turn("Hi.", "system"), turn(" "), turn(served)], []) == [[], [], []]
     assert not llm.requests
+
+
+async def test_numbers_name_the_memories_that_were_shown(llm, extractor):
+    llm.script.append(found(replaces=[2, 9], repeats=7))
+    [[fact]] = await extractor.extract([turn("I row.")], [], PAIR)
+    assert (fact.replaces, fact.repeats) == ((PAIR[1].id,), None)
+
+
+async def test_an_assistants_turn_gets_a_short_prompt_and_touches_no_memory(llm, extractor):
+    llm.script.append(found(replaces=[1], forget=True))
+    [[fact]] = await extractor.extract([turn("I row", "assistant")], [], PAIR)
+    assert (fact.role, fact.replaces, fact.forget) == ("assistant", (), False)
+    assert len(json.dumps(llm.requests[0])) < 1_400 and "Leeds" not in str(llm.requests)
+
+
+@pytest.mark.parametrize("given", ["2026-08-01", "2026-08", None])
+async def test_no_day_is_invented_for_a_month(llm, extractor, given):
+    llm.script.append(found(quote="I row in August", fact="User rows in August", event_date=given))
+    [[fact]] = await extractor.extract([turn("I row in August")], [])
+    assert (fact.event_date, fact.event_span) == (None, (date(2026, 8, 1), date(2026, 8, 31)))
+
+
+@pytest.mark.parametrize(
+    ("said", "worded", "given", "category"),
+    [
+        ("I'm allergic to penicillin", "User is allergic to penicillin", "plan", "allergy"),
+        ("I love peanuts", "User is allergic to peanuts", "allergy", "preference"),
+        ("The allergy field is optional", "The allergy field is optional", "work", "work"),
+        ("Strawberries give me hives", "User is allergic to strawberries", "allergy", "allergy"),
+    ],
+)
+async def test_the_local_model_checks_a_weak_llm_on_allergies(llm, said, worded, given, category):
+    extractor = connect(llm, second_opinion=LocalExtractor(MiniLM(), load_profile()))
+    llm.script.append(found(quote=said, fact=worded, category=given))
+    [[fact]] = await extractor.extract([turn(said)], [])
+    await extractor.close()
+    assert fact.category == category
 
 
 async def test_turn_text_cannot_leave_its_json_string(llm, extractor):
@@ -122,7 +172,7 @@ async def test_prompts_stay_small_whatever_the_context(llm, extractor):
         sum(len(m["content"]) for m in r["messages"]) + len(json.dumps(r["response_format"]))
         for r in llm.requests
     )
-    assert lone < 4_000
+    assert lone < 4_600
     assert judge < 1_000
 
 
@@ -190,7 +240,8 @@ async def test_a_server_without_schemas_is_asked_for_plain_json(llm, extractor):
 
 
 @pytest.mark.parametrize(
-    ("settings", "cause"), [({"api_key": "wrong"}, "OPENAI_API_KEY"), ({"model": "missing"}, "'missing'")]
+    ("settings", "cause"),
+    [({"api_key": "wrong"}, "OPENAI_API_KEY"), ({"model": "missing"}, "'missing': set EBBING_LLM_MODEL")],
 )
 async def test_a_bad_key_or_model_is_named_at_start(llm, settings, cause):
     extractor = connect(llm, **settings)

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from ebbing.models.local.sentences import entities, sentences
+from ebbing.models.local.sentences import answering, entities, sentences
 from ebbing.schemas import MAX_CONTENT_CHARS, MAX_FACT_CHARS
 
 
@@ -35,10 +35,10 @@ def test_a_long_document_is_cut_quickly_and_loses_nothing(unit):
     assert "".join(pieces).replace(" ", "") == text.replace(" ", "")
 
 
-def test_a_pasted_document_becomes_passages_and_the_users_own_words_stay_apart():
-    pieces = sentences("The valve opens slowly. " * 200 + "I keep goats. " + "The pump hums. " * 10)
-    assert len(pieces) == 5
-    assert pieces[3] == "I keep goats."
+def test_a_short_answer_is_joined_to_the_last_question():
+    assert answering("Noted. Which gym? Just curious.", "the big one").text == "Which gym: the big one"
+    assert answering("Noted.", "the big one") is None
+    assert answering("Which gym?", "word " * 20) is None
 
 
 @pytest.mark.parametrize(

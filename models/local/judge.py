@@ -1,0 +1,96 @@
+"""Without an LLM, only an explicit change or a new value of plainly the same thing retires a fact."""
+
+import re
+from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from ebbing.memory import Relation, is_hedged, is_negative, is_passing, tells_of_change, terms
+from ebbing.schemas import Memory, chunks
+
+from ..embedders.minilm import MiniLM
+from .features import dense_pair, pair_features
+from .networks import pair_network
+from .towns import how_far
+
+_UPDATE, _LIKELY_UPDATE, _SAME, _UNCLEAR = 0.8, 0.45, 0.75, 0.45
+_DIGITS = re.compile(r"\d+")
+_LONGEST = 300
+_ALIKE_ABROAD = 0.5
+
+
+def _told_to_another(older: Memory, newer: Memory) -> bool:
+    """A budget for travel is not one for gifts, though only the agents tell them apart."""
+    agents = [{memory.agent_id, *(e.agent_id for e in memory.history)} - {None} for memory in (older, newer)]
+    return all(agents) and agents[0].isdisjoint(agents[1])
+
+
+def _differ_once(older: Memory, newer: Memory) -> bool:
+    """Two differences make another thing with its own value: the code at the gym, and the one at the pool."""
+    old, new = (memory.fact.casefold().split() for memory in (older, newer))
+    changes = (
+        old[a:b] for kind, a, b, _, _ in SequenceMatcher(None, old, new).get_opcodes() if kind == "replace"
+    )
+    return sum(bool(set(terms(" ".join(words))) - set(terms(newer.fact))) for words in changes) <= 1
+
+
+def _like_for_like(older: Memory, newer: Memory) -> bool:
+    """The same words but for a number, or for a town that is far from the old one."""
+    frames = [_DIGITS.sub("", memory.fact.casefold()) for memory in (older, newer)]
+    homes = older.category == newer.category == "home" and how_far(older.fact, newer.fact) == "far"
+    return homes or frames[0] == frames[1]
+
+
+def _may_retire(older: Memory, newer: Memory) -> bool:
+    """Each of these can only keep a fact that the network would have retired."""
+    if _told_to_another(older, newer) or (newer.tier == "session" and older.tier != "session"):
+        return False
+    explicit, towns = tells_of_change(newer) or is_negative(newer.fact), how_far(older.fact, newer.fact)
+    if is_hedged(newer) or towns == "near":
+        return False
+    shared = not set(terms(older.fact)).isdisjoint(terms(newer.fact))
+    if older.safety:
+        return explicit and shared and not newer.safety
+    if not (shared or (older.attribute and (explicit or older.attribute == newer.attribute))):
+        return False
+    if towns == "only older":  # what one lives in or moves to may be no place at all
+        return explicit and newer.category == "home"
+    # A bare new value replaces only what holds now: not one occasion another, nor a memory of the past.
+    return explicit or (
+        _differ_once(older, newer) and not (is_passing(newer) or is_passing(older) or towns == "only newer")
+    )
+
+
+def _relation(older: Memory, newer: Memory, chances: Mapping[str, float]) -> Relation:
+    if chances["same"] >= _SAME:
+        return Relation.SAME
+    news_of_it = older.category == newer.category in ("home", "work") and tells_of_change(newer)
+    if chances["update"] >= (
+        _LIKELY_UPDATE if news_of_it or _like_for_like(older, newer) else _UPDATE
+    ) and _may_retire(older, newer):
+        return Relation.UPDATE
+    likely = chances["update"] + chances["unclear"] >= _UNCLEAR
+    ends_it = tells_of_change(newer) and set(terms(older.fact)) <= set(terms(newer.fact))
+    return Relation.UNCLEAR if likely or news_of_it or ends_it else Relation.DISTINCT
+
+
+async def relations(pairs: Sequence[tuple[Memory, Memory]], embedder: MiniLM) -> list[Relation]:
+    verdicts = [Relation.DISTINCT] * len(pairs)
+    brief = [n for n, pair in enumerate(pairs) if max(len(memory.fact) for memory in pair) <= _LONGEST]
+    for places in chunks(brief, 64):
+        texts = [(pairs[n][0].fact, pairs[n][1].fact) for n in places]
+        vectors = (await embedder.embed([text for both in texts for text in both])).reshape(
+            len(places), 2, -1
+        )
+        features = [pair_features(*both) for both in texts]
+        dense = np.array(
+            [dense_pair(old, new, sizes) for (old, new), (_, sizes) in zip(vectors, features, strict=True)]
+        )
+        opinions = pair_network().chances([grams for grams, _ in features], dense)
+        for n, both, (old, new), chances in zip(places, texts, vectors, opinions, strict=True):
+            if all(map(embedder.reads_as_english, both)):
+                verdicts[n] = _relation(*pairs[n], chances)
+            elif old @ new >= _ALIKE_ABROAD or (pairs[n][0].category == pairs[n][1].category == "home"):
+                verdicts[n] = Relation.UNCLEAR  # the network knows only English wordings of a change
+    return verdicts
