@@ -43,7 +43,7 @@ bench-plot: $(INSTALLED) ## Draw docs/benchmarks.png from the saved results
 interop: $(INSTALLED) ## Run the Spring, NestJS and FastStream examples on real servers; needs Maven and Node 20+
 	cd examples/spring && mvn -B -q compile
 	cd examples/nestjs && npm install --no-audit --no-fund --loglevel=error
-	$(BIN)/pytest tests/interop tests/kafka/test_events.py $(ARGS)
+	$(BIN)/pytest tests/interop tests/streams/kafka/test_events.py $(ARGS)
 
 train: $(INSTALLED) ## Train the local extractor's networks again; ARGS=--hold-out only scores them
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[train]'

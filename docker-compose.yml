@@ -9,6 +9,7 @@ x-settings: &settings
   OPENAI_API_KEY:
   OPENAI_BASE_URL:
   EBBING_LLM_MODEL:
+  EBBING_MULTILINGUAL:
   EBBING_PROFILE:
 
 x-checks: &checks

@@ -199,7 +199,7 @@ class Learner:
         ]
         while waiting:
             if (memory := pending.known.memories.get(waiting.pop())) and not memory.hidden:
-                verb = "evicted" if memory.status == "active" else "updated"
+                verb = "updated" if memory.status == "evicted" else "evicted"
                 pending.write(
                     verb, hidden(memory, ASKED_TO_FORGET, pending.now, self._profile), ASKED_TO_FORGET
                 )

@@ -54,6 +54,8 @@ class PendingDecision:
     def read(self, found: Found) -> None:
         """What this decision has already changed stands."""
         self.known = found | self.known
+        for key in self._deleted:
+            self.known.memories.pop(key, None)
 
     def emit(self, kind: str, subject: str, reason: str, **data: Any) -> Change:
         self.seq += 1

@@ -75,16 +75,22 @@ def _owned_by(user_id: str, memory: Memory) -> Memory:
     )
 
 
+async def with_versions(pending: PendingDecision, repository: Repository, memory: Memory) -> list[Memory]:
+    """The memory and all that it superseded, oldest first."""
+    found, generation = {memory.id: memory}, [memory]
+    while ids := {key for newer in generation for key in newer.supersedes} - found.keys():
+        pending.read(await repository.get(pending.user_id, ids))
+        generation = [pending.known.memories[key] for key in ids if key in pending.known.memories]
+        found |= {older.id: older for older in generation}
+    return sorted(found.values(), key=lambda version: version.created_at)
+
+
 async def remove_with_versions(
     pending: PendingDecision, repository: Repository, memory: Memory, verb: str, reason: str
 ) -> int:
-    doomed, generation = {memory.id}, [memory]
-    while ids := {key for newer in generation for key in newer.supersedes} - doomed:
-        pending.read(await repository.get(pending.user_id, ids))
-        generation = [pending.known.memories[key] for key in ids if key in pending.known.memories]
-        doomed.update(older.id for older in generation)
-    for key in sorted(doomed, key=lambda key: pending.known.memories[key].created_at):
-        pending.remove(verb, key, reason)
+    doomed = await with_versions(pending, repository, memory)
+    for version in doomed:
+        pending.remove(verb, version.id, reason)
     return len(doomed)
 
 
@@ -115,7 +121,11 @@ class Requests:
                 )
             case Restore():
                 memory = await self._target(pending, request.memory_id, "evicted")
-                pending.write("restored", restored(memory, pending.now, self._profile), "restored by request")
+                for version in await with_versions(pending, self._repository, memory):
+                    if version is memory or version.hidden:
+                        pending.write(
+                            "restored", restored(version, pending.now, self._profile), "restored by request"
+                        )
                 return receipt(pending, "restored", id=memory.id)
             case Pin():
                 memory = await self._target(pending, request.memory_id, "active")

@@ -12,7 +12,7 @@ from .files import Bad, Item
 
 _WRAPPERS = ("turns", "data", "items")
 _LISTS = ("messages", "conversations", "conversation", *_WRAPPERS)
-_INHERITED = ("user_id", "session_id", "agent_id", "timestamp", "metadata")
+_INHERITED = ("user_id", "session_id", "agent_id", "timestamp", "timezone", "metadata")
 _DEEPEST = 4
 _ROLES = {
     "chatgpt": "assistant",

@@ -15,6 +15,7 @@ _NAMES = {
     "agent_id": "agentid",
     "name": "name",
     "timestamp": "timestamp createdat createtime created sentat datetime date time ts",
+    "timezone": "timezone",
     "metadata": "metadata",
     "schema_version": "schemaversion",
 }

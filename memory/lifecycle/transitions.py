@@ -180,14 +180,15 @@ def evicted(memory: Memory, reason: str, now: datetime, profile: Profile) -> Mem
 
 
 def hidden(memory: Memory, reason: str, now: datetime, profile: Profile) -> Memory:
-    """Out of every answer, past ones too. A superseded version waits to be purged with its successor."""
-    if memory.status == "active":
-        return evicted(memory, reason, now, profile).changed(hidden=True)
-    return memory.changed(hidden=True)
+    """Out of every answer, past ones too. A superseded version is evicted as well, so that it will be purged."""
+    return (memory if memory.status == "evicted" else evicted(memory, reason, now, profile)).changed(
+        hidden=True
+    )
 
 
 def restored(memory: Memory, now: datetime, profile: Profile) -> Memory:
-    entry = HistoryEntry(
-        kind="restored", at=now, reason="restored by request", since=ends_at(memory, profile)
-    )
-    return _restated(_noted(memory, entry, **_REOPENED), now, profile)
+    """A version that had been superseded before it was hidden goes back to being that."""
+    entry = HistoryEntry(kind="restored", at=now, reason="restored by request")
+    if memory.superseded_by:
+        return _noted(memory, entry, status="superseded", evicted_at=None, hidden=False)
+    return _restated(_noted(memory, entry.changed(since=ends_at(memory, profile)), **_REOPENED), now, profile)

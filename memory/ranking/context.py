@@ -48,6 +48,11 @@ def _when(days: tuple[date, date]) -> str:
     )
 
 
+def _past(result: Result, at: datetime | None) -> str | None:
+    ended = result.valid_to
+    return f"no longer true since {ended.date()}" if ended and not (at and at < ended) else None
+
+
 def _for_a_model(result: Result, at: datetime | None) -> str:
     speaker = "the assistant" if result.role == "assistant" else result.speaker
     notes = [f"said {said_at(result, at).date()}" + (f" by {speaker.replace(']', ')')}" if speaker else "")]
@@ -56,22 +61,24 @@ def _for_a_model(result: Result, at: datetime | None) -> str:
         notes.append(f"{times} times since {result.created_at.date()}")
     if result.event_days:
         notes.append(_when(result.event_days))
-    if result.valid_to and not (at and at < result.valid_to):
-        notes.append(f"no longer true since {result.valid_to.date()}")
+    notes += filter(None, [_past(result, at)])
     return f"- [{'; '.join(notes)}] {result.fact}"
 
 
-def _with_scores(number: int, result: Result) -> str:
+def _with_scores(number: int, result: Result, at: datetime | None) -> str:
     parts = f"importance: {round(result.importance, 2)}, decay: {result.decay_score:.2f}"
     speaker = "Assistant" if result.role == "assistant" else result.speaker
     day = f" (date: {result.event_date})" if result.event_date else ""
+    day += f" ({past})" if (past := _past(result, at)) else ""
     return (
         f"[{number}] ({parts}, source: {result.source}) {f'{speaker}: ' if speaker else ''}{result.fact}{day}"
     )
 
 
 def _line(number: int, result: Result, query: Query) -> str:
-    line = _for_a_model(result, query.at) if query.style == "prompt" else _with_scores(number, result)
+    line = (
+        _for_a_model(result, query.at) if query.style == "prompt" else _with_scores(number, result, query.at)
+    )
     return line.rstrip() if line.isprintable() and "  " not in line else _BREAKS.sub(" ", line).rstrip()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import get_args
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ebbing.memory import (
     without_context,
     without_reminder,
 )
-from ebbing.schemas import Fact, Finding, Memory, Turn
+from ebbing.schemas import Fact, Finding, Memory, Tier, Turn
 
 from ..embedders.minilm import MiniLM
 from ..protocols import Extractor, Vectors, previous_turns
@@ -28,8 +29,10 @@ from .sentences import Sentence, answering, entities, split
 
 _ASKS_TO_FORGET = 0.45
 _ASKS_FOR_PRIVACY = 0.5
-# The cosine with one of a profile's examples that puts a fact in its category, and that makes a fact of a request.
-_LIKE_AN_EXAMPLE, _PARAPHRASE = 0.55, 0.75
+# The cosine with one of a profile's examples that puts a fact in its category, and the higher one that may
+# also shorten its life or make a fact of a request.
+_LIKE_AN_EXAMPLE, _PARAPHRASE = 0.5, 0.72
+_TIERS = get_args(Tier)
 
 
 class LocalExtractor(Extractor):
@@ -80,7 +83,7 @@ class LocalExtractor(Extractor):
         readings, texts = await self._read(said), [sentence.text for sentence in said]
         if any(chances["private"] >= _ASKS_FOR_PRIVACY for chances, _ in readings):
             return []
-        asked = without_context(previous.content) if previous and previous.role == "assistant" else ""
+        asked = without_context(previous.content) if previous and _is_another(previous, turn) else ""
         if (answer := answering(asked, texts[0])) and readings[0][0]["forget"] < _ASKS_TO_FORGET:
             joined = (await self._read([answer, *said[1:]]))[0]
             if not _stands_alone(texts[0], readings[0][0], joined[0]):
@@ -109,10 +112,12 @@ class LocalExtractor(Extractor):
         if self._example_vectors is None:
             self._example_vectors = await self._embedder.embed([text for _, text in self._examples])
         cosines = np.vecdot(self._example_vectors, vector)
-        if cosines.max() < (_LIKE_AN_EXAMPLE if is_stated else _PARAPHRASE):
-            return None
         name, kind = self._examples[cosines.argmax()][0], kind_of(chances, "")
-        return Kind(name, self._profile.categories[name].tier or kind.tier, max(kind.importance, 0.7))
+        tier = self._profile.categories[name].tier or kind.tier
+        shortens = _TIERS.index(tier) > max(_TIERS.index(kind.tier), _TIERS.index("long"))
+        if cosines.max() < (_LIKE_AN_EXAMPLE if is_stated and not shortens else _PARAPHRASE):
+            return None
+        return Kind(name, tier, max(kind.importance, 0.7))
 
     def _finding(self, text: str, kind: Kind, at: datetime) -> Finding:
         rule = self._profile.categories.get(kind.category)
@@ -122,6 +127,10 @@ class LocalExtractor(Extractor):
         finding = dated(finding, event_time(text, at, past=kind.category == "event"))
         outlasts_today = kind.tier == "session" and (days := finding.event_days) and days[1] > at.date()
         return finding.changed(tier="short") if outlasts_today else finding
+
+
+def _is_another(previous: Turn, turn: Turn) -> bool:
+    return previous.role == "assistant" or (previous.role == "user" and previous.name != turn.name)
 
 
 def _stands_alone(text: str, alone: Chances, joined: Chances) -> bool:

@@ -36,10 +36,12 @@ def _differ_once(older: Memory, newer: Memory) -> bool:
 
 
 def _like_for_like(older: Memory, newer: Memory) -> bool:
-    """The same words but for a number, or for a town that is far from the old one."""
-    frames = [_DIGITS.sub("", memory.fact.casefold()) for memory in (older, newer)]
-    homes = older.category == newer.category == "home" and how_far(older.fact, newer.fact) == "far"
-    return homes or frames[0] == frames[1]
+    """The same words but for a number, a far town, or a workplace that is said to be new."""
+    old, new = (_DIGITS.sub("", memory.fact.casefold()).split() for memory in (older, newer))
+    if older.category == newer.category == "home":
+        return how_far(older.fact, newer.fact) == "far"
+    new_job = older.category == newer.category == "work" and old[:3] == new[:3] and tells_of_change(newer)
+    return new_job or old == new
 
 
 def _may_retire(older: Memory, newer: Memory) -> bool:
@@ -65,11 +67,10 @@ def _may_retire(older: Memory, newer: Memory) -> bool:
 def _relation(older: Memory, newer: Memory, chances: Mapping[str, float]) -> Relation:
     if chances["same"] >= _SAME:
         return Relation.SAME
-    news_of_it = older.category == newer.category in ("home", "work") and tells_of_change(newer)
-    if chances["update"] >= (
-        _LIKELY_UPDATE if news_of_it or _like_for_like(older, newer) else _UPDATE
-    ) and _may_retire(older, newer):
+    least = _LIKELY_UPDATE if _like_for_like(older, newer) else _UPDATE
+    if chances["update"] >= least and _may_retire(older, newer):
         return Relation.UPDATE
+    news_of_it = older.category == newer.category in ("home", "work") and tells_of_change(newer)
     likely = chances["update"] + chances["unclear"] >= _UNCLEAR
     ends_it = tells_of_change(newer) and set(terms(older.fact)) <= set(terms(newer.fact))
     return Relation.UNCLEAR if likely or news_of_it or ends_it else Relation.DISTINCT

@@ -36,10 +36,12 @@ Chances = Mapping[str, float]
 # Taking a task or someone else's words for a fact does harm. Taking a pleasantry for one does little.
 _MOST_NOT_OWN, _LEAST_STORED = 0.35, 0.07
 _FEW_WORDS, _LEAST_STORED_OF_A_FEW = 3, 0.3
-_NEEDS_EVIDENCE = ((["allergy", "risk"], 0.55), (["rule"], 0.7), (["identity", "kin", "chronic"], 0.45))
+_NEEDS_EVIDENCE = ((["allergy", "risk"], 0.55), (["rule"], 0.6), (["identity", "kin", "chronic"], 0.45))
 _NAMED_ALLERGY = 0.25
 _BEYOND_DOUBT, _SHORT_TURN = 0.9, 3
 _PASSING, _MAY_LAST = 0.5, 0.15
+# An instruction stands in every context, so one that does not say "always" must be plain.
+_BRIEF_ORDER, _SURE_ORDER = 20, 0.85
 _EVENT = 0.4
 _BACKGROUND = 0.7
 
@@ -88,7 +90,8 @@ class Setting(NamedTuple):
 def stands_out(chances: Chances, setting: Setting, text: str) -> bool:
     """In a long request or paste, a fact must be beyond doubt, and an order is most likely for that job alone."""
     if chances["rule"] >= 0.5:
-        return not setting.is_long_request or is_for_always(text)
+        sure = chances["rule"] >= _SURE_ORDER and len(text.split()) <= _BRIEF_ORDER
+        return (sure and not setting.is_long_request) or is_for_always(text)
     mostly_own = setting.not_own < max(2, setting.sentences / 3)
     return mostly_own or stored(chances) >= _BEYOND_DOUBT or danger(chances) >= 0.5
 
@@ -112,4 +115,6 @@ def kind_of(chances: Chances, text: str) -> Kind:
 def importance(kind: Kind, chances: Chances, setting: Setting) -> float:
     """It is less for a doubtful fact, and for one that is only the background to a long request."""
     weight = min(stored(chances) + 0.08, 1) ** 2 * (_BACKGROUND if setting.is_long_request else 1)
-    return max(round(kind.importance * weight, 2), 0.25)
+    share = sum(chances[label] for label in KINDS if KINDS[label].category == kind.category) / stored(chances)
+    own = min(kind.importance, 0.4 + (kind.importance - 0.4) * min(share + 0.4, 1))
+    return max(round((own if share else kind.importance) * weight, 2), 0.25)

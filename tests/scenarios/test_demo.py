@@ -13,6 +13,6 @@ def test_the_demo_shows_every_stage(mode, request):
     assert ("on Kafka" in ran.stdout) == (mode == "cluster")
     for verb in ("added", "confirmed", "superseded", "evicted", "reinforced", "forgotten"):
         assert f"→ {verb}" in ran.stdout
-    assert "source: local) I just moved to Edinburgh." in ran.stdout
+    assert "] I just moved to Edinburgh." in ran.stdout
     assert "] My wifi password" not in ran.stdout
     assert ran.stderr == ""

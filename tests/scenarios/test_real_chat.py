@@ -53,19 +53,21 @@ async def test_a_request_to_forget_hides_every_version_at_every_time(client, use
             shown := (await client.context(user, "where did I live before?", **options)).context
         )
         assert "Seville" not in shown
-    (moved,) = await client.memories(user, status="evicted")
+    moved, _ = await client.memories(user, status="evicted")
     assert "asked" in moved.history[-1].reason
     await client.restore(user, moved.id)
     assert (await client.search(user, "where do I live?"))[0].id == moved.id
+    assert "Munich" in (await client.context(user, "where did I live before?")).context
 
 
-async def test_what_was_hidden_is_purged(embedded, clock):
-    for text in ["I live in Munich.", "I moved to Seville.", "forget what I said about Seville"]:
+@pytest.mark.parametrize(("town", "left"), [("Seville", 0), ("Munich", 1)])
+async def test_what_was_hidden_is_purged(embedded, clock, town, left):
+    for text in ["I live in Munich.", "I moved to Seville.", f"forget what I said about {town}"]:
         await embedded.add(text, user_id="u", wait=True)
         clock.advance(seconds=1)
     clock.advance(days=31)
     await embedded.sweep()
-    assert await embedded.export("u") == []
+    assert len(await embedded.export("u")) == left
 
 
 async def test_off_the_record_stores_nothing_and_a_reminder_forgets_nothing(say):

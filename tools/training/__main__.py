@@ -35,7 +35,7 @@ from .vectors import cached
 
 RELATIONS = ["same", "update", "unclear", "distinct"]
 _MEMBERS, _EPOCHS = 4, 8
-_GRAMS_A_ROW = 80
+_GRAMS_A_ROW = 128
 _LANDMARKS = 2_500
 _CHATTER = ("chat", "event", "like", "people", "thing", "now")
 _NAMES = ["User", "User", "Maria", "Tom", "Priya", "", "", "", "", ""]
@@ -132,7 +132,9 @@ def train_sentences(folder: Path | None) -> None:
     rows, groups = list(zip(examples, _dense(examples), strict=True)), []
     for least, most in ((1, 1), (2, 3), (4, 7), (8, 16)):
         some = [(item, dense) for item, dense in rows if least <= len(item.labels) <= most]
-        grams = [networks.gram_rows(_grams(item), vocabulary, _GRAMS_A_ROW) for item, _ in some]
+        grams = [
+            networks.gram_rows(_grams(item), vocabulary, _GRAMS_A_ROW if most < 4 else 80) for item, _ in some
+        ]
         labels = [np.array([LABELS.index(label) for label in item.labels]) for item, _ in some]
         groups.append(
             Group(
@@ -205,7 +207,7 @@ def train_pairs(folder: Path | None) -> None:
     grams, dense = _pair_inputs(pairs)
     vocabulary = vocabulary_of(grams, 10)
     group = Group(
-        networks.gram_rows(grams, vocabulary, 2 * _GRAMS_A_ROW),
+        networks.gram_rows(grams, vocabulary, _GRAMS_A_ROW * 3 // 2),
         dense,
         np.array([RELATIONS.index(p[0]) for p in pairs]),
     )

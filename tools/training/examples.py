@@ -27,6 +27,12 @@ _REMARKS = """long story;about time;it's been a month;feels strange;so glad;beli
 going on three weeks;just so you know;best thing ever;who would have thought;not that anyone asked""".replace(
     "\n", ""
 ).split(";")
+_ENDED = re.compile(r"\b(?:quit|stopped|gave up|sold|moved|switched|left|came off)\b(?: \w+){1,3}\.?$")
+_WHEN = (
+    "last week;two years ago;a month ago;in the spring;five weeks ago;recently;yesterday;at new year".split(
+        ";"
+    )
+)  # noqa: SIM905
 _BREAKS = ["\n\n", "\n\n", "\n", " "]
 
 
@@ -129,6 +135,13 @@ def recombined(turns: Sequence[Parts], rng: random.Random) -> Iterator[Parts]:
     for part in alone:
         if rng.random() < 0.3 and (part[0] in KINDS or part[0] in ("chat", "forget")):
             yield [(part[0], _stopped(part[1]))]
+    tasks = [text.strip() for label, text in alone if label == "task"]
+    for _ in range(len(tasks) // 3):  # real requests run on far longer than written ones
+        first, *rest = rng.sample(tasks, rng.randint(2, 4))
+        joints = (rng.choice([", ", " and ", ", and ", " "]) + text[0].lower() + text[1:] for text in rest)
+        yield [
+            ("task", "".join(text.rstrip(".?!") for text in (first, *joints)) + rng.choice(["", "?", "."]))
+        ]
     for _ in range(len(facts) // 2):
         own = rng.sample(facts, rng.choice([1, 1, 2, 2, 3, 4, 8]))
         own.insert(rng.randint(0, len(own)), rng.choice(fillers))
@@ -189,5 +202,7 @@ def reworded(pairs: Sequence[list[str]], rng: random.Random) -> Iterator[list[st
                     "|"
                 ),
             ]
+        if label != "same" and _ENDED.search(newer):
+            yield [label, older, f"{newer.rstrip('.')} {rng.choice(_WHEN)}."]
         if label != "same" and rng.random() < 0.35:
             yield [label, older, f"{newer.rstrip('.')}, {rng.choice(_REMARKS)}."]

@@ -36,7 +36,7 @@ def test_the_topics_page_names_every_field_header_and_value():
 def test_the_pages_first_exchange_works(kafka):
     for topic, record in re.findall(r"^// ebbing\.(\w+)\n(.+)$", PAGE, re.MULTILINE):
         kafka.send(topic, json.loads(record) | {"timeout_ms": 25_000})
-    assert kafka.replies("r1")[0].body["context"].endswith("source: local) I live in Porto.")
+    assert kafka.replies("r1")[0].body["context"].endswith("] I live in Porto.")
 
 
 @pytest.mark.parametrize(
