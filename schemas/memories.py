@@ -42,6 +42,12 @@ class Finding(Fact):
     replaces: tuple[str, ...] = Field((), description="The ids of those that it ends, or asks to forget.")
     repeats: str | None = None
     forget: bool = Field(False, description="It is no fact, but the user's request to forget some.")
+    about_turn: str | None = Field(
+        None, description='The turn that such a request means by "what I just said".'
+    )
+    garbled: bool = Field(
+        False, description="The user's words stand in for the extractor's, whose verdicts fall."
+    )
 
 
 class HistoryEntry(Record):

@@ -51,6 +51,7 @@ class Omitted(Record):
     instructions: int = 0
     pinned: int = 0
     matches: int = 0
+    profile: int = 0
 
 
 class Reply(Message):

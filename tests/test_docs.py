@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.deployments import EBBING, Deployment
@@ -17,7 +18,8 @@ ROOT = Path(__file__).parent.parent
 
 
 def blocks(heading):
-    section = (ROOT / "README.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = (ROOT / "README.md").read_text().split(f"\n## {heading}\n")[1]
+    section = re.split(r"\n## (?!Memory:)", section)[0]
     return re.findall(r"```\w*\n(.*?)```", section, re.DOTALL)
 
 
@@ -34,7 +36,8 @@ def test_the_python_and_http_examples(tmp_path):
     program, printed = blocks("In Python")
     (calls,) = blocks("Over HTTP")
     with Deployment(tmp_path) as folder:
-        assert output(shlex.join([sys.executable, "-c", program]), folder, tmp_path) == printed
+        today = re.sub(r"\d{4}-\d\d-\d\d", str(datetime.now(UTC).date()), printed)
+        assert output(shlex.join([sys.executable, "-c", program]), folder, tmp_path) == today
         answers = output(calls.replace("http://127.0.0.1:8000", folder.server().url), folder, tmp_path)
     assert "I just moved to Porto." in answers and "Lisbon" not in answers
 

@@ -1,11 +1,13 @@
 """Decides what new facts do to a user's memories: add, confirm, supersede or hide."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ebbing.memory import (
     Profile,
@@ -15,24 +17,22 @@ from ebbing.memory import (
     born,
     evicted,
     guarded,
-    hidden,
     in_order,
     in_play,
     reconcile,
     settled,
-    terms,
 )
 from ebbing.models import Vectors
 from ebbing.schemas import Finding, HistoryEntry, Learn, Memory, Origin, Seen, covers, digest
 from ebbing.stores import SHORTLIST_FLOOR, Found, Ledger, Repository
 
+from .forgetting import hide
 from .pending_decision import PendingDecision, new_id
 from .verdicts import Verdicts
 
-ASKED_TO_FORGET = "the user asked in a chat to forget it"
 _JUDGED_BY_MEANING, _JUDGED_BY_TOPIC = 5, 4
 _OVERLOOKED_COSINE = 0.6
-_FORGET_SHORTLIST = 30
+_SAME_MATTER = 0.85
 
 
 def session_key(session_id: str | None) -> str:
@@ -105,6 +105,8 @@ class Learner:
     ) -> None:
         self._pending, self._profile, self._policy, self._verdicts = pending, profile, policy, verdicts
         self._ids: list[str] = []
+        self._rows: dict[str, int] = {}
+        self._by_attribute: dict[str | None, list[int]] = {}
         self._origins: dict[str, Origin] = {}
         """The turn or request that last stated each memory, within this decision."""
         shape = len(pending.known.memories) + len(proposals), len(proposals[0].vector) if proposals else 0
@@ -114,11 +116,15 @@ class Learner:
 
     def _index(self, memory: Memory) -> None:
         self._matrix[len(self._ids)] = self._pending.known.vectors[memory.id]
+        self._rows[memory.id] = len(self._ids)
+        if memory.attribute:
+            self._by_attribute.setdefault(memory.attribute, []).append(len(self._ids))
         self._ids.append(memory.id)
 
     def learn(self, proposal: Proposal) -> list[Step]:
         if proposal.fact.forget:
-            self._forget(proposal)
+            cosines = dict(zip(self._ids, self._cosines(proposal.vector).tolist(), strict=True))
+            hide(self._pending, proposal.fact, proposal.statement, cosines, self._verdicts, self._profile)
             return []
         pending = self._pending
         new = born(
@@ -130,6 +136,8 @@ class Learner:
             source=proposal.source,
             metadata=proposal.metadata,
         )
+        if proposal.source != "api" and self._was_asked_to_forget(new, proposal.vector):
+            return []
         related = [
             (memory, self._relation(memory, new, cosine, proposal))
             for memory, cosine in self._shortlist(new, proposal)
@@ -154,20 +162,44 @@ class Learner:
                 "evicted", evicted(memory, "session ended", at, self._profile), "session ended"
             )
 
-    def _closest_first(self, vector: Vectors) -> Iterator[tuple[Memory, float]]:
-        cosines = self._matrix[: len(self._ids)] @ vector
-        for row in np.argsort(-cosines, kind="stable").tolist():
-            yield self._pending.known.memories[self._ids[row]], cosines.item(row)
+    def _cosines(self, vector: Vectors) -> Vectors:
+        cosines: Vectors = np.vecdot(self._matrix[: len(self._ids)], vector)
+        return cosines
 
-    def _shortlist(self, new: Memory, proposal: Proposal) -> Iterator[tuple[Memory, float]]:
-        """The nearest in meaning, the nearest on its topic, and those that the extractor named."""
-        named, near, topical = _named(proposal.fact), 0, 0
-        for memory, cosine in self._closest_first(proposal.vector):
-            is_near = cosine >= SHORTLIST_FLOOR and near < _JUDGED_BY_MEANING
-            is_topical = new.attribute and memory.attribute == new.attribute and topical < _JUDGED_BY_TOPIC
-            if (is_near or is_topical or memory.id in named) and in_play(memory, new, self._profile):
-                near, topical = near + is_near, topical + (not is_near)
-                yield memory, cosine
+    def _shortlist(self, new: Memory, proposal: Proposal) -> list[tuple[Memory, float]]:
+        """The nearest in meaning, the nearest on its topic, and those that the extractor named. Closest first."""
+        cosines, memories = self._cosines(proposal.vector), self._pending.known.memories
+
+        def closest(rows: NDArray[np.intp], count: int) -> list[int]:
+            ordered = map(int, rows[np.argsort(-cosines[rows], kind="stable")])
+            return [
+                *islice((r for r in ordered if in_play(memories[self._ids[r]], new, self._profile)), count)
+            ]
+
+        named = [self._rows[key] for key in _named(proposal.fact) if key in self._rows]
+        rows = {
+            *closest((cosines >= SHORTLIST_FLOOR).nonzero()[0], _JUDGED_BY_MEANING),
+            *closest(np.array(self._by_attribute.get(new.attribute, []), np.intp), _JUDGED_BY_TOPIC),
+            *closest(np.array(named, np.intp), len(named)),
+        }
+        return [
+            (memories[self._ids[row]], cosines.item(row))
+            for row in sorted(rows, key=lambda r: (-cosines[r], r))
+        ]
+
+    def _was_asked_to_forget(self, new: Memory, vector: Vectors) -> bool:
+        """The turn is late, and the user has since asked to forget the same."""
+        alike = (
+            self._pending.known.memories[self._ids[row]]
+            for row in (self._cosines(vector) >= _SAME_MATTER).nonzero()[0]
+        )
+        return any(
+            memory.hidden
+            and memory.evicted_at
+            and memory.evicted_at > new.created_at
+            and memory.speaker == new.speaker
+            for memory in alike
+        )
 
     def _relation(self, memory: Memory, new: Memory, cosine: float, proposal: Proposal) -> Relation:
         older, newer = in_order(memory, new)
@@ -181,35 +213,11 @@ class Learner:
             verdict = self._verdicts.relation(older, newer)
         return guarded(verdict, older, newer)
 
-    def _forget(self, proposal: Proposal) -> None:
-        """A memory goes with its earlier versions. One that has a successor goes alone."""
-        pending, asked = self._pending, set(terms(proposal.fact.fact))
-        scored = [
-            (
-                cosine + len(asked.intersection(terms(memory.fact))) / 2 + (memory.seq > pending.seq - 8) / 2,
-                memory,
-            )
-            for memory, cosine in self._closest_first(proposal.vector)
-            if not memory.hidden and memory.created_at <= proposal.statement.at
-        ]
-        shortlist = [memory for _, memory in sorted(scored, key=lambda pair: -pair[0])[:_FORGET_SHORTLIST]]
-        waiting = [
-            *proposal.fact.replaces,
-            *self._verdicts.covered((proposal.fact.fact, proposal.statement.at), shortlist),
-        ]
-        while waiting:
-            if (memory := pending.known.memories.get(waiting.pop())) and not memory.hidden:
-                verb = "updated" if memory.status == "evicted" else "evicted"
-                pending.write(
-                    verb, hidden(memory, ASKED_TO_FORGET, pending.now, self._profile), ASKED_TO_FORGET
-                )
-                waiting += memory.supersedes
-
 
 def _extractors_verdict(memory: Memory, cosine: float, proposal: Proposal) -> Relation | None:
     """None if the extractor did not read the memory as it is now, and should have."""
     finding, seen = proposal.fact, proposal.seen
-    if not seen or memory.seq > seen.seq:
+    if not seen or finding.garbled or memory.seq > seen.seq:
         return None
     if memory.id in finding.replaces:
         return Relation.UPDATE

@@ -25,19 +25,19 @@ class Verdicts:
         self._relations: dict[tuple[Key, Key], Relation] = {}
         self._covered: dict[Request, dict[Key, bool]] = {}
         self._pairs: dict[tuple[Key, Key], tuple[Memory, Memory]] = {}
-        self._requests: dict[Request, Sequence[Memory]] = {}
+        self._requests: list[tuple[Request, Sequence[Memory]]] = []
 
     def relation(self, older: Memory, newer: Memory) -> Relation:
         if (pair := (_key(older), _key(newer))) not in self._relations:
             self._pairs[pair] = older, newer
         return self._relations.get(pair, Relation.DISTINCT)
 
-    def covered(self, request: Request, memories: Sequence[Memory]) -> list[str]:
-        """The ids of those that the user asks to forget."""
+    def covered(self, request: Request, memories: Sequence[Memory]) -> list[Memory]:
+        """Those that the user asks to forget."""
         answers = self._covered.setdefault(request, {})
         if any(_key(memory) not in answers for memory in memories):
-            self._requests[request] = memories
-        return [memory.id for memory in memories if answers.get(_key(memory))]
+            self._requests.append((request, memories))
+        return [memory for memory in memories if answers.get(_key(memory))]
 
     def require(self) -> None:
         """Raise `NotYet` if any answer was a stand-in."""
@@ -45,10 +45,10 @@ class Verdicts:
             raise NotYet(self._fetch)
 
     async def _fetch(self) -> None:
-        pairs, self._pairs, requests, self._requests = self._pairs, {}, self._requests, {}
+        pairs, self._pairs, requests, self._requests = self._pairs, {}, self._requests, []
         if pairs:
             answers = await self._judge.judge(list(pairs.values()))
             self._relations.update(zip(pairs, map(Relation, answers), strict=True))
-        for request, memories in requests.items():
+        for request, memories in requests:
             chosen = set(map(_key, await self._judge.covered(*request, memories)))
             self._covered[request] |= {_key(memory): _key(memory) in chosen for memory in memories}

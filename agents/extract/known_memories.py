@@ -16,7 +16,7 @@ _SENTENCES_AT_EACH_END = 4
 
 
 def _size(memory: Memory) -> int:
-    return len(f"{memory.speaker or ''}{memory.fact}".encode()) + 8
+    return len(f"{memory.speaker or ''}{memory.agent_id or ''}{memory.fact}".encode()) + 8
 
 
 def _probes(turn: Turn) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ebbing.schemas import MAX_FACT_CHARS, Fact, Finding, Turn
 
-from ..english.quotes import around, find_quote, passage
+from ..english.quotes import DANGER, around, find_quote, passage
 from ..profile import Profile
 from ..text_cache import text_cache
 from .evidence import Evidence, evidence
@@ -14,6 +14,7 @@ from .markup import own_words, without_context
 from .secrets import answered_secrets, masked, secrets_in
 
 F = TypeVar("F", bound=Fact)
+_QUESTION_CHARS = 2_000
 MAX_ENTITIES = 16
 MAX_ENTITY_CHARS = 100
 
@@ -55,13 +56,14 @@ def vet(
     said, nearby = passage(text, span), around(text, span)
     if finding.forget:
         return finding.changed(fact=masked(said, profile.allow)[:MAX_FACT_CHARS], quote=None, entities=())
-    question = without_context(previous.content).strip() if previous and previous.role != turn.role else ""
+    other = previous and (previous.role, previous.name) != (turn.role, turn.name)
+    question = without_context(previous.content[-_QUESTION_CHARS:]).strip() if previous and other else ""
     finding = settle(finding, profile)
     found = evidence(finding, nearby, question, read)
-    if found is Evidence.NONE and not (finding.safety and len(said.split()) > 3):
+    if found is Evidence.NONE and not (finding.safety and _may_be_translated(said)):
         return Rejection.UNSUPPORTED
-    if found is not Evidence.SOUND:  # The user's own words stand in, and the model's verdicts fall.
-        finding = finding.changed(fact=said, entities=(), replaces=(), repeats=None)
+    if found is not Evidence.SOUND:
+        finding = finding.changed(fact=said, entities=(), repeats=None, garbled=True)
     posing = _POSING.search(nearby) and not finding.safety
     if (
         posing
@@ -71,10 +73,15 @@ def vet(
         return Rejection.INSTRUCTION
     if finding.tier == "immutable" and (posing or finding.category in _CHANGEABLE):
         finding = finding.changed(tier="long")
-    clean = _without_secrets(
-        finding, secrets_in(nearby, profile.allow) | answered_secrets(question, said, profile.allow), profile
-    )
+    secrets = secrets_in(nearby, profile.allow) | secrets_in(question, profile.allow)
+    if turn.role == "user":
+        secrets |= answered_secrets(question, said, profile.allow)
+    clean = _without_secrets(finding, secrets, profile)
     return settle(clean, profile) if clean else Rejection.SECRET
+
+
+def _may_be_translated(said: str) -> bool:
+    return bool(DANGER.search(said)) or not said.isascii()
 
 
 def settle(fact: F, profile: Profile) -> F:

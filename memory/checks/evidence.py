@@ -8,10 +8,15 @@ from ebbing.schemas import Fact
 
 from ..english.calendar import MONTHS, WEEKDAYS
 from ..english.quotes import DANGER, gist, is_negative, words
+from ..english.subjects import tells_of_change
 
 _CALENDAR = gist(" ".join(WEEKDAYS + MONTHS))
 _NAME = re.compile(r"(?<=[^\W\d] )[A-ZÀ-Þ][a-zß-ÿ]+")
 _DANGER_WORD = re.compile(rf"(?:{DANGER.pattern})\w*", re.IGNORECASE)
+_DIGITS = re.compile(r"\d+")
+_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d|\b\d\d?\.? (?:de )?\w+,? (?:de )?20\d\d|\w+ \d\d?, 20\d\d|20\d\d(?:年\d+月(?:\d+日)?)?"
+)
 _NOT = frozenset(words("not never don't doesn't didn't isn't aren't wasn't haven't hasn't can't won't"))
 _SHORT_ANSWER_WORDS = 12
 _LONGEST_ABBREVIATION = 5
@@ -49,6 +54,14 @@ def _reverses(said: str, fact: str) -> bool:
     return not is_negative(fact) and bool((denied - affirmed - gist("wait forget believe only")) & gist(fact))
 
 
+def _swaps_number(quote: str, fact: str, read: str, rest: frozenset[str]) -> bool:
+    """The fact has a number that nobody gave, in the place of one that the user did."""
+    given, stated = set(_DIGITS.findall(quote)), set(_DIGITS.findall(_DATE.sub(" ", fact).replace(",", "")))
+    thousands = {f"{number}000" for number in re.findall(r"(?i)(\d+) ?k\b", quote)}
+    known = {*_DIGITS.findall(read), *_DIGITS.findall(read.replace(",", "")), *thousands, *rest}
+    return bool(stated - known) and bool(given - set(_DIGITS.findall(fact)))
+
+
 def _names(text: str) -> frozenset[str]:
     return gist(" ".join(_NAME.findall(text))) - _CALENDAR
 
@@ -74,6 +87,11 @@ def evidence(fact: Fact, said: str, question: str, rest: frozenset[str]) -> Evid
     if fact.safety and not gist(_DANGER_WORD.sub(" ", fact.fact)) & known and claimed - known:
         return Evidence.GARBLED  # an allergy, but to something else
     invented = any(not _resembles(name, known) for name in _names(fact.fact) - known)
-    if _reverses(quote, fact.fact) or (invented and 2 * len(claimed & known) <= len(claimed)):
+    reversed_ = _reverses(quote, fact.fact) and not tells_of_change(fact)
+    if (
+        reversed_
+        or _swaps_number(quote, fact.fact, f"{said} {question}", rest)
+        or (invented and 2 * len(claimed & known) <= len(claimed))
+    ):
         return Evidence.GARBLED
     return Evidence.SOUND

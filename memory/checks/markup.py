@@ -2,8 +2,12 @@
 
 import re
 
-_SERVED = r"\[\d{1,6}\] ?\(importance: ?[\d.]{1,8}, ?decay:.*|\[said \d{4}-\d\d-\d\d\b.*|## Memory: .*"
-_FENCED = r"(?P<fence>```|~~~)[\s\S]*?(?:(?P=fence)|\Z)"
+# Inside JSON, a line ends at an escaped break or at the end of its string.
+_SERVED = (
+    r"(?:\[\d{1,6}\] ?\(importance: ?[\d.]{1,8}, ?decay:|\[said \d{4}-\d\d-\d\d\b|## Memory: )"
+    r'.*?(?=\\n|", ?"|"}|$)'
+)
+_FENCED = r"(?P<fence>```|~~~)(?:[\w+#-]{0,20} ?\n[\s\S]*?(?:(?P=fence)|\Z)|[\s\S]{0,2000}?(?P=fence))"
 _QUOTED = r"^ {0,3}>(?: |>).*"
 _INJECTED = (
     r"<(?P<tag>[\w-]{0,30}?(?i:system|context|reminder|tool|function|document|environment|instruction|memor|result)"

@@ -117,9 +117,12 @@ _IBAN = _pattern(r"\b[a-z]{2}\d\d(?:[a-z\d]{11,30}|(?: [a-z\d]{4}){2,7}(?: \d{1,
 _ASKS = _pattern(
     rf"(?:{_PASSWORD}|{_PIN}|\bapi[ _-]?(?:key|token)|\bsecurity (?:question|answer)|maiden name){_NOT_THE_SECRET}"
 )
-_ANSWER = _pattern(
-    rf"(?<!\S){_CODE}|\b\d{{3,}}\b|^(?:it['’]?s |it is )?(?!{_REMARK}|(?:yes|yeah|ok|okay|sure|nope)\b)(\S{{4,}})$"
+_REQUESTS = _pattern(
+    r"\b(?:what|which|confirm|enter|provide|give|tell|send|share|type|need)\b|^\W*(?:and|your|the)\b.*\?|[^\0-\u024f].*[?？]"
 )
+_CODES = _pattern(rf"(?<!\S){_CODE}|\b\d{{3,}}\b")
+_NO_ANSWER = _pattern(r"\?|\b(?:no|not|nope|yes|yeah|ok|okay|sure|forgot\w*|lost|i|\w+n['’]t|dont|cant)\b")
+_SHORT_ANSWER_WORDS = 8
 _CARD = re.compile(
     r"(?<![\d+])(?=([2-6]\d{12,18}|[2-6]\d{3}(?:[ .-]\d{4}){3}|3\d{3}[ .-]\d{6}[ .-]\d{4,5})(?!\d))"
 )
@@ -185,12 +188,18 @@ def secrets_in(text: str, allow: Collection[Identifier]) -> set[str]:
 
 
 def answered_secrets(question: str, answer: str, allow: Collection[Identifier]) -> set[str]:
-    """What looks like a secret in the answer to a message that asks for one."""
-    question = question[-300:]
-    labels = (label for kind, label in _LABELS.items() if kind not in allow)
-    if not (_ASKS.search(question) or any(re.search(rf"(?i)\b(?:{label})\b", question) for label in labels)):
+    """If a sentence at the end of the message asks for a secret: the codes in the answer, or all of a short one."""
+    labels = _pattern(
+        "|".join([_ASKS.pattern, *(rf"\b(?:{v})\b" for kind, v in _LABELS.items() if kind not in allow)])
+    )
+    asking = re.split(r"(?<=[.!?])\s+", question[-300:])[-2:]
+    if not any(
+        labels.search(text) and _REQUESTS.search(text) and not re.match(r"(?i)(?:have|did|do) you", text)
+        for text in asking
+    ):
         return set()
-    return _bare(found[1] or found[0] for found in _ANSWER.finditer(answer))
+    short = len(answer.split()) <= _SHORT_ANSWER_WORDS and not _NO_ANSWER.search(answer)
+    return _bare([*(found[0] for found in _CODES.finditer(answer)), *(answer.split() if short else ())])
 
 
 def masked(text: str, allow: Collection[Identifier], known: Iterable[str] = ()) -> str:

@@ -31,14 +31,14 @@ _EMPTY = frozenset(
     der die das ein eine und ist ich bin mein meine ja nein danke hallo nutzer benutzer
     o os um uma e eu meu minha sim nao obrigado obrigada il di sono mio mia grazie ciao utente
     я и в да нет спасибо привет пользователь 我 的 是 了 好 嗯 用 户 谢 は い の で す ま を に か
-    """.split()  # noqa: SIM905
+    """.split()
 )
 
 
 _NEGATIVE = frozenset(
     """no not never dont doesnt didnt isnt arent wasnt havent hasnt cant cannot wont without stopped quit nor
     hate hates dislike dislikes avoid avoids former used unable non lacks nicht kein keine pas nao нет не 不 没
-    """.split()  # noqa: SIM905
+    """.split()
 )
 # Only ever a reason to ask a model.
 DANGER = re.compile(

@@ -54,7 +54,7 @@ _REMINDER = re.compile(
     r"(?i)\b(?:do ?n['’o]?t|never)(?: ever| you)? forget\b(?: that|:|,)? ?(?=(?:i|im|my|we|our)\b)"
 )
 _ALWAYS = re.compile(
-    r"(?i)\b(?:always|n?ever|whenever|from now|going forward|future|call me|every time|stop)\b"
+    r"(?i)\b(?:always|never|\w*n['’o]?t ever|whenever|from now|going forward|future|call me|every time|stop)\b"
 )
 _READ_CHARS = 300
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from ebbing.schemas import Fact, HistoryEntry, Memory, Status, Tier
 
+from ..english.dates import dated, event_time
 from ..profile import Profile
 from .forgetting_curve import ends_at, expiry
 
@@ -67,7 +68,8 @@ def as_it_was(memory: Memory, at: datetime) -> Memory:
     """With the words that it had then, and ended if it was waiting to be restored."""
     later = [entry for entry in memory.history if entry.at > at]
     if previous := next((entry.previous for entry in later if entry.kind == "corrected"), None):
-        memory = memory.changed(fact=previous, quote=None, entities=())
+        memory = memory.changed(fact=previous, quote=None, entities=(), event_date=None, event_span=None)
+        memory = dated(memory, event_time(previous, memory.created_at))
     for before, entry in pairwise(memory.history):
         ended = entry.since or (before.at if before.kind == "evicted" else None)
         if entry.kind == "restored" and ended and ended <= at < entry.at:

@@ -136,6 +136,7 @@ def assemble(ranking: Ranking) -> Reply:
         instructions=missing["instruction"] + older_instructions,
         pinned=missing["pinned"],
         matches=missing["match"],
+        profile=missing["profile"],
     )
     return Reply(context="\n".join(text), memories=tuple(shown), omitted=omitted)
 

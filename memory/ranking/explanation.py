@@ -19,8 +19,6 @@ def _when(moment: datetime) -> str:
 
 
 def _why_invalid(memory: Memory, query: Query, end: datetime | None) -> str:
-    if memory.hidden:
-        return "the user asked to forget it"
     if query.at and query.at < memory.created_at:
         return f"it was first stated later, at {_when(memory.created_at)}"
     since = f" at {_when(end)}" if end else ""
@@ -73,6 +71,8 @@ def explain(
     row = working_set.row(query.memory_id or "")
     if row is None:
         return "Not returned: this user has no such memory. It may have been forgotten or purged.", None
+    if working_set.memories[row].hidden:
+        return "Not returned: the user asked to forget it.", None
     ranking = Ranking(working_set, query, vector, now, policy, language)
     chosen, wanted = (
         next((r for r in reply.memories or () if r.id == query.memory_id and isinstance(r, Result)), None)

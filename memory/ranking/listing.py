@@ -85,4 +85,5 @@ def versions(memories: WorkingSet, memory_id: str | None, now: datetime, profile
             waiting += [*memory.supersedes, memory.superseded_by]
     if not found:
         raise NotFound("this user has no memory with that id")
-    return sorted(found.values(), key=lambda memory: (memory.created_at, memory.status != "superseded"))
+    shown = (memory for memory in found.values() if not memory.hidden or memory.id == memory_id)
+    return sorted(shown, key=lambda memory: (memory.created_at, memory.status != "superseded"))

@@ -10,7 +10,7 @@ from ..english.question import ENGLISH, Language, Question, read_question
 from ..english.subjects import is_passing, whose
 from ..english.terms import is_literal
 from ..lifecycle.transitions import said_at
-from .filters import BOUNDARIES, filter_tests
+from .filters import BOUNDARIES, failed_filter, filter_tests
 from .freshness import CONTENDERS, overtakings
 from .relevance import Match, match
 from .working_set import OUTDATES, Floats, Mask, Vectors, WorkingSet
@@ -166,7 +166,17 @@ class Ranking:
             "matched": matched and self.asked,
             "part": part,
         }
-        return Result.model_validate(vars(self.memories.memories[row]) | scores)
+        memory = self.memories.memories[row]
+        if memory.other_metadata and self.query.filters.metadata:  # the others are across the boundary
+            views = (
+                memory.changed(metadata=given, other_metadata=())
+                for given in (memory.metadata, *memory.other_metadata)
+            )
+            memory = next(
+                (view for view in views if not failed_filter(view, self.query.filters)),
+                memory.changed(other_metadata=()),
+            )
+        return Result.model_validate(vars(memory) | scores)
 
     def top(self) -> list[int]:
         if self._contenders and self.query.top_n <= CONTENDERS:

@@ -106,7 +106,7 @@ class Multilingual:
     """It is downloaded and loaded on first use, on a thread of its own, so that English does not wait."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._folder, self._lock = folder, threading.Lock()
+        self._folder, self._lock, self._running = folder, threading.Lock(), threading.Lock()
         self._loading: Future[Loaded] | None = None
 
     def load(self) -> Future[Loaded]:
@@ -144,4 +144,5 @@ class Multilingual:
 
     def vector(self, text: str) -> Vectors:
         bert, to_english = self.load().result()
-        return to_english(bert.vector(text))
+        with self._running:  # BLAS already takes every core
+            return to_english(bert.vector(text))

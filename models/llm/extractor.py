@@ -35,10 +35,16 @@ def _attributed(memory: Memory) -> str:
     return memory.fact if named else f"{memory.speaker}: {memory.fact}"
 
 
+def _told_to(memory: Memory, agent_id: str | None) -> str:
+    """A budget that was told to another agent is likely for another thing."""
+    return f" (told to {memory.agent_id})" if agent_id and memory.agent_id not in (None, agent_id) else ""
+
+
 def _shown(memory: Memory, quoted: bool = False) -> str | dict[str, Any]:
     details = {
         "date": memory.event_date and str(memory.event_date),
         "safety": memory.safety,
+        "told to": memory.agent_id,
         "user's words": quoted and memory.quote,
     }
     known = {key: value for key, value in details.items() if value}
@@ -155,7 +161,16 @@ class LLMExtractor(Extractor):
         tokens = min(200 + sum(100 + 3 * line.size for line in spoken), _MOST_ANSWER_TOKENS)
         prompt, data = prompts.DEEDS, dict[str, object](messages=transcript.messages())
         if any(line.turn.role == "user" for line in spoken):
-            prompt, data = self._extraction, {"known": dict(enumerate(map(_attributed, known), 1))} | data
+            prompt, data = (
+                self._extraction,
+                {
+                    "known": {
+                        n: _attributed(m) + _told_to(m, spoken[-1].turn.agent_id)
+                        for n, m in enumerate(known, 1)
+                    }
+                }
+                | data,
+            )
         try:
             findings = await self._chat.ask(prompt, data, tokens, divisible=transcript.divisible)
         except TooLong:

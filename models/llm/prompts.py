@@ -1,5 +1,6 @@
 """Each prompt beside its reply. The shape is also spelt out, since some servers never show the schema."""
 
+import re
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, get_args
@@ -22,6 +23,7 @@ def _when(value: Any) -> date | Span | None:
     return None
 
 
+_NEAR_DAYS = 14
 _lower = BeforeValidator(lambda value: str(value).strip().lower())
 _Verdict = Literal["same", "update", "unclear", "distinct"]
 
@@ -41,6 +43,15 @@ class Labels(Record):
         said = event_time(quote or text, at) if at else None
         if isinstance(said, tuple) and isinstance(when, date) and said[0] <= when <= said[1]:
             when = said  # only the period was named
+        elif (
+            at
+            and isinstance(when, date)
+            and when.day == 1
+            and abs(when - at.date()).days > _NEAR_DAYS
+            and not said
+            and not re.search(r"\d", quote or text)
+        ):
+            when = period_around(when, "month")  # in another language, most likely
         finding = Finding(
             fact=text,
             quote=quote,

@@ -103,7 +103,11 @@ class Transcript(NamedTuple):
             message: dict[str, Any] = {"role": line.turn.role, "name": line.turn.name, "text": line.text}
             if line.place is not None:
                 number += 1
-                message = {"turn": number, "date": line.turn.timestamp and day(line.turn.timestamp)} | message
+                message = {
+                    "turn": number,
+                    "date": line.turn.timestamp and day(line.turn.timestamp),
+                    "to": line.turn.agent_id,
+                } | message
             messages.append({key: value for key, value in message.items() if value})
         return messages
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import get_args
 
 import numpy as np
@@ -32,6 +32,8 @@ _ASKS_FOR_PRIVACY = 0.5
 # The cosine with one of a profile's examples that puts a fact in its category, and the higher one that may
 # also shorten its life or make a fact of a request.
 _LIKE_AN_EXAMPLE, _PARAPHRASE = 0.5, 0.72
+_READ_INLINE = 30
+_JUST_NOW = timedelta(hours=1)
 _TIERS = get_args(Tier)
 
 
@@ -49,8 +51,12 @@ class LocalExtractor(Extractor):
     async def extract(
         self, turns: Sequence[Turn], context: Sequence[Turn], known: Sequence[Memory] = ()
     ) -> list[list[Finding]]:
+        spoken = [[turn for turn in some if turn.role == "user"] for some in (turns, context)]
+        own_last = dict(zip(map(id, spoken[0]), previous_turns(*spoken), strict=True))
         pairs = zip(turns, previous_turns(turns, context), strict=True)
-        return await asyncio.gather(*(self._findings(turn, previous) for turn, previous in pairs))
+        return await asyncio.gather(
+            *(self._findings(turn, before, own_last.get(id(turn))) for turn, before in pairs)
+        )
 
     async def classify(self, text: str, at: datetime) -> Fact:
         ((chances, vector),) = await self._read([Sentence(text)])
@@ -65,38 +71,46 @@ class LocalExtractor(Extractor):
         return await judge.relations(pairs, self._embedder)
 
     async def covered(self, request: str, at: datetime, memories: Sequence[Memory]) -> list[Memory]:
-        return await forgetting.covered(request, at, memories, self._embedder)
+        return await forgetting.covered(request, memories, self._embedder)
 
     async def _read(self, sentences: Sequence[Sentence]) -> list[tuple[Chances, Vectors]]:
         texts = [without_reminder(sentence.text) for sentence in sentences]
-        vectors, english = await self._embedder.embed(texts), [*map(self._embedder.reads_as_english, texts)]
-        grams = [sentence_grams(text) if known else [] for text, known in zip(texts, english, strict=True)]
-        chances = sentence_network().chances(grams, dense_sentences(sentences, vectors, english))
-        for known, own in zip(english, chances, strict=True):
-            if not known:  # read without its words, a statement is more easily taken for a request
-                lessen(own, "task")
-        return list(zip(chances, vectors, strict=True))
+        vectors = await self._embedder.embed(texts)
 
-    async def _findings(self, turn: Turn, previous: Turn | None) -> list[Finding]:
+        def read() -> list[tuple[Chances, Vectors]]:
+            english = [*map(self._embedder.reads_as_english, texts)]
+            grams = [
+                sentence_grams(text) if known else [] for text, known in zip(texts, english, strict=True)
+            ]
+            chances = sentence_network().chances(grams, dense_sentences(sentences, vectors, english))
+            for known, own in zip(english, chances, strict=True):
+                if not known:  # read without its words, a statement is more easily taken for a request
+                    lessen(own, "task")
+            return list(zip(chances, vectors, strict=True))
+
+        return read() if len(texts) <= _READ_INLINE else await asyncio.to_thread(read)
+
+    async def _findings(self, turn: Turn, previous: Turn | None, own_last: Turn | None) -> list[Finding]:
         if turn.role != "user" or not (said := split(own_words(turn.content))):
             return []
         readings, texts = await self._read(said), [sentence.text for sentence in said]
+        requests = {
+            text: _request(text, turn, own_last)
+            for text, (chances, _) in zip(texts, readings, strict=True)
+            if _asks_to_forget(text, chances, len(said))
+        }
         if any(chances["private"] >= _ASKS_FOR_PRIVACY for chances, _ in readings):
-            return []
+            return list(requests.values())
         asked = without_context(previous.content) if previous and _is_another(previous, turn) else ""
-        if (answer := answering(asked, texts[0])) and readings[0][0]["forget"] < _ASKS_TO_FORGET:
+        if (answer := answering(asked, texts[0])) and texts[0] not in requests:
             joined = (await self._read([answer, *said[1:]]))[0]
             if not _stands_alone(texts[0], readings[0][0], joined[0]):
                 readings[0], texts[0] = joined, answer.text
-        findings: dict[str, Finding] = {}
-        setting = Setting.of([chances for chances, _ in readings])
+        findings, setting = dict(requests), Setting.of([chances for chances, _ in readings])
         for sentence, text, (chances, vector) in zip(said, texts, readings, strict=True):
-            if chances["forget"] >= _ASKS_TO_FORGET:
-                findings[text] = Finding(fact=text, quote=sentence.text, forget=True)
-                continue
             stated = is_fact(chances, text)
             kind = await self._by_profile(chances, vector, stated) or (stated and kind_of(chances, text))
-            if kind and stands_out(chances, setting, text):
+            if kind and text not in requests and stands_out(chances, setting, text):
                 finding = self._finding(text, kind, turn.timestamp or datetime.now(UTC))
                 findings[text] = finding.changed(
                     quote=sentence.text,
@@ -114,7 +128,9 @@ class LocalExtractor(Extractor):
         cosines = np.vecdot(self._example_vectors, vector)
         name, kind = self._examples[cosines.argmax()][0], kind_of(chances, "")
         tier = self._profile.categories[name].tier or kind.tier
-        shortens = _TIERS.index(tier) > max(_TIERS.index(kind.tier), _TIERS.index("long"))
+        shortens = kind.category != "other" and _TIERS.index(tier) > max(
+            _TIERS.index(kind.tier), _TIERS.index("long")
+        )
         if cosines.max() < (_LIKE_AN_EXAMPLE if is_stated and not shortens else _PARAPHRASE):
             return None
         return Kind(name, tier, max(kind.importance, 0.7))
@@ -127,6 +143,22 @@ class LocalExtractor(Extractor):
         finding = dated(finding, event_time(text, at, past=kind.category == "event"))
         outlasts_today = kind.tier == "session" and (days := finding.event_days) and days[1] > at.date()
         return finding.changed(tier="short") if outlasts_today else finding
+
+
+def _asks_to_forget(text: str, chances: Chances, sentences: int) -> bool:
+    """Alone in its turn, "don't remember that" can only mean what came before."""
+    if chances["forget"] >= _ASKS_TO_FORGET:
+        return True
+    either = chances["forget"] + chances["private"]
+    return sentences == 1 and either >= _ASKS_TO_FORGET and forgetting.means_the_last_turn(text)
+
+
+def _request(text: str, turn: Turn, own_last: Turn | None) -> Finding:
+    lately = own_last and not (
+        turn.timestamp and own_last.timestamp and turn.timestamp - own_last.timestamp > _JUST_NOW
+    )
+    last = own_last.turn_id if own_last and lately and forgetting.means_the_last_turn(text) else None
+    return Finding(fact=text, quote=text, speaker=turn.name, forget=True, about_turn=last)
 
 
 def _is_another(previous: Turn, turn: Turn) -> bool:

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from ebbing.memory import Relation, is_hedged, is_negative, is_passing, tells_of_change, terms
+from ebbing.memory import INSTRUCTION, Relation, is_hedged, is_negative, is_passing, tells_of_change, terms
 from ebbing.schemas import Memory, chunks
 
 from ..embedders.minilm import MiniLM
@@ -14,9 +14,10 @@ from .features import dense_pair, pair_features
 from .networks import pair_network
 from .towns import how_far
 
-_UPDATE, _LIKELY_UPDATE, _SAME, _UNCLEAR = 0.8, 0.45, 0.75, 0.45
+_UPDATE, _LIKELY_UPDATE, _SAME, _UNCLEAR = 0.8, 0.5, 0.75, 0.45
 _DIGITS = re.compile(r"\d+")
 _LONGEST = 300
+_ALIKE_ORDERS = 0.4
 _ALIKE_ABROAD = 0.5
 
 
@@ -35,16 +36,22 @@ def _differ_once(older: Memory, newer: Memory) -> bool:
     return sum(bool(set(terms(" ".join(words))) - set(terms(newer.fact))) for words in changes) <= 1
 
 
+def _names_its_end(older: Memory, newer: Memory) -> bool:
+    return tells_of_change(newer) and set(terms(older.fact)) <= set(terms(newer.fact))
+
+
 def _like_for_like(older: Memory, newer: Memory) -> bool:
-    """The same words but for a number, a far town, or a workplace that is said to be new."""
+    """Two instructions, a change to all that was said, a far town, a new workplace, or only another number."""
     old, new = (_DIGITS.sub("", memory.fact.casefold()).split() for memory in (older, newer))
+    if older.category == newer.category == INSTRUCTION or _names_its_end(older, newer):
+        return True
     if older.category == newer.category == "home":
         return how_far(older.fact, newer.fact) == "far"
     new_job = older.category == newer.category == "work" and old[:3] == new[:3] and tells_of_change(newer)
     return new_job or old == new
 
 
-def _may_retire(older: Memory, newer: Memory) -> bool:
+def _may_retire(older: Memory, newer: Memory, cosine: float) -> bool:
     """Each of these can only keep a fact that the network would have retired."""
     if _told_to_another(older, newer) or (newer.tier == "session" and older.tier != "session"):
         return False
@@ -54,6 +61,8 @@ def _may_retire(older: Memory, newer: Memory) -> bool:
     shared = not set(terms(older.fact)).isdisjoint(terms(newer.fact))
     if older.safety:
         return explicit and shared and not newer.safety
+    if older.category == INSTRUCTION:  # all of them share their small talk: "always answer in…"
+        return cosine >= _ALIKE_ORDERS
     if not (shared or (older.attribute and (explicit or older.attribute == newer.attribute))):
         return False
     if towns == "only older":  # what one lives in or moves to may be no place at all
@@ -64,16 +73,15 @@ def _may_retire(older: Memory, newer: Memory) -> bool:
     )
 
 
-def _relation(older: Memory, newer: Memory, chances: Mapping[str, float]) -> Relation:
+def _relation(older: Memory, newer: Memory, chances: Mapping[str, float], cosine: float) -> Relation:
     if chances["same"] >= _SAME:
         return Relation.SAME
-    least = _LIKELY_UPDATE if _like_for_like(older, newer) else _UPDATE
-    if chances["update"] >= least and _may_retire(older, newer):
+    least = _LIKELY_UPDATE if _like_for_like(older, newer) and not older.safety else _UPDATE
+    if chances["update"] >= least and _may_retire(older, newer, cosine):
         return Relation.UPDATE
     news_of_it = older.category == newer.category in ("home", "work") and tells_of_change(newer)
     likely = chances["update"] + chances["unclear"] >= _UNCLEAR
-    ends_it = tells_of_change(newer) and set(terms(older.fact)) <= set(terms(newer.fact))
-    return Relation.UNCLEAR if likely or news_of_it or ends_it else Relation.DISTINCT
+    return Relation.UNCLEAR if likely or news_of_it or _names_its_end(older, newer) else Relation.DISTINCT
 
 
 async def relations(pairs: Sequence[tuple[Memory, Memory]], embedder: MiniLM) -> list[Relation]:
@@ -91,7 +99,7 @@ async def relations(pairs: Sequence[tuple[Memory, Memory]], embedder: MiniLM) ->
         opinions = pair_network().chances([grams for grams, _ in features], dense)
         for n, both, (old, new), chances in zip(places, texts, vectors, opinions, strict=True):
             if all(map(embedder.reads_as_english, both)):
-                verdicts[n] = _relation(*pairs[n], chances)
+                verdicts[n] = _relation(*pairs[n], chances, float(old @ new))
             elif old @ new >= _ALIKE_ABROAD or (pairs[n][0].category == pairs[n][1].category == "home"):
                 verdicts[n] = Relation.UNCLEAR  # the network knows only English wordings of a change
     return verdicts

@@ -116,5 +116,5 @@ def importance(kind: Kind, chances: Chances, setting: Setting) -> float:
     """It is less for a doubtful fact, and for one that is only the background to a long request."""
     weight = min(stored(chances) + 0.08, 1) ** 2 * (_BACKGROUND if setting.is_long_request else 1)
     share = sum(chances[label] for label in KINDS if KINDS[label].category == kind.category) / stored(chances)
-    own = min(kind.importance, 0.4 + (kind.importance - 0.4) * min(share + 0.4, 1))
+    own = min(kind.importance, 0.4 + (kind.importance - 0.4) * min(share + 0.25, 1))
     return max(round((own if share else kind.importance) * weight, 2), 0.25)

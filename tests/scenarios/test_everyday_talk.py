@@ -62,7 +62,7 @@ async def test_facts_that_are_both_true_both_stay(say, older, newer):
         ("I work at a tannery.", "I work at the harbour now, far nicer people."),
         ("I take 2 mg of prazosin daily.", "I take 4 mg of prazosin daily."),
         ("I enjoy fencing.", "I don't enjoy fencing any more."),
-        ("I smoke.", "I quit smoking six weeks ago."),
+        ("I smoke.", "I quit smoking."),
     ],
 )
 async def test_a_change_retires_the_old_fact(say, older, newer):

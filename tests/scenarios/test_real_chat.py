@@ -1,6 +1,7 @@
 """Messy chat with no LLM, in both runtimes."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import permutations
 
 import pytest
 
@@ -158,3 +159,56 @@ async def test_a_long_account_of_oneself_is_kept(say):
     |I cycle to work most days.|I can't stand coriander.|I play bass in a covers band.|Our dog is a lurcher.
     |I grew up in Malta.|I'm saving for a campervan.|I read a lot of crime novels.|I support Hibs."""
     assert len(await say(" ".join(line.strip() for line in lines.split("|")))) >= 11
+
+
+@pytest.mark.parametrize("order", ["Remove that last bit.", "Delete that.", "Forget what I just said."])
+async def test_an_order_about_the_answer_hides_no_earlier_fact(say, order):
+    await say("I'm allergic to eggs.")
+    await say("Write a poem about rain.")
+    assert await say(order) == ["I'm allergic to eggs."]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        "Don't remember that.",
+        "Forget what I said about my divorce. Don't store that.",
+        "Forget everything you know about me.",
+    ],
+)
+async def test_other_ways_to_ask_to_forget(say, request_):
+    assert await say("My divorce came through last month.")
+    assert await say(request_) == []
+
+
+async def test_one_speaker_cannot_have_anothers_words_forgotten(say):
+    await say("I'm allergic to eggs.", name="Ann")
+    assert await say("Forget what I said about eggs.", name="Bob") == ["I'm allergic to eggs."]
+
+
+async def test_a_request_to_forget_covers_many_memories_and_late_turns(embedded, clock):
+    for n in range(45):
+        await embedded.remember("u", f"Tom lent me book number {n}.", tier="long", agent_id=str(n))
+    clock.advance(days=1)
+    await embedded.add("Forget everything I said about Tom.", user_id="u", wait=True)
+    late = {
+        "role": "user",
+        "content": "Tom lent me book number 3.",
+        "timestamp": clock() - timedelta(hours=1),
+    }
+    await embedded.add(late, user_id="u", wait=True)
+    assert await embedded.memories("u") == []
+
+
+async def test_a_new_instruction_leaves_those_that_it_does_not_contradict(embedded):
+    orders = [
+        "answer in bullet points",
+        "use metric units",
+        "reply in Dutch",
+        "skip the disclaimers",
+        "avoid emojis",
+    ]
+    for n, (first, second) in enumerate(permutations(orders, 2)):
+        for text in (f"Always {first}.", f"From now on {second}."):
+            await embedded.add(text, user_id=str(n), wait=True)
+        assert len(await embedded.memories(str(n))) == 2, (first, second)

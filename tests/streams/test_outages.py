@@ -65,10 +65,10 @@ async def test_calls_run_side_by_side_across_users_and_a_prompt_holds_one_user(c
     ]
 
 
-async def test_the_judge_settles_what_the_rules_cannot(client, llm, user):
+async def test_the_judge_settles_what_the_extractor_never_saw(client, llm, user):
     llm.verdict = "update"
     await client.add("I have a kayak.", user_id=user, wait=True)
-    await client.add("I lost the kayak in a storm.", user_id=user, wait=True)
+    await client.remember(user, "I lost the kayak in a storm.")
     assert [m.fact for m in await client.memories(user)] == ["I lost the kayak in a storm."]
 
 

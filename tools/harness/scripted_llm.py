@@ -26,6 +26,7 @@ Json = dict[str, Any]
 FAULTS = ("429", "500", "hang", "refusal", "truncated", "prose", "straggler")
 DIMENSIONS = 64
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s|$)|$)", re.MULTILINE)
+_HOME = re.compile(r"I (?:live in|(?:just )?moved to) ")
 _LABELS = {"category": "other", "tier": "long", "importance": 0.5, "entities": [], "event_date": None}
 
 
@@ -64,9 +65,9 @@ def _embeddings(texts: Sequence[str]) -> web.Response:
 
 @dataclass
 class ScriptedLLM:
-    """Each sentence of a user's turn that ends in a full stop becomes a fact. POISON is always refused.
+    """Each sentence of a user's turn that ends in a full stop becomes a fact, and a home replaces a home.
 
-    Every setting but `port` and `seed` may be changed while it runs.
+    POISON is always refused. Every setting but `port` and `seed` may be changed while it runs.
     """
 
     port: int = 0
@@ -188,8 +189,10 @@ class ScriptedLLM:
             return {"forget": []}
         if "fact" in question:
             return labels
+        homes = [int(number) for number, text in question.get("known", {}).items() if _HOME.match(text)]
         facts = [
             {"turn": message["turn"], "quote": sentence, "fact": self._worded(sentence), **labels}
+            | {"replaces": homes if _HOME.match(sentence) else []}
             for message in question.get("messages", ())
             if "turn" in message and message["role"] == "user"
             for sentence in _SENTENCE.findall(message["text"])

@@ -29,6 +29,7 @@ from .examples import (
     revalued,
     reworded,
     sloppy,
+    unrelated_orders,
 )
 from .fitting import GRAM_SIZE, Group, fit, save, vocabulary_of
 from .vectors import cached
@@ -198,6 +199,10 @@ def train_pairs(folder: Path | None) -> None:
         [label, *about(name, older, newer)] for label, older, newer in written if (name := rng.choice(_NAMES))
     ]
     pairs += [*revalued(written, rng), *reworded(written, rng)]
+    orders = [
+        parts[0][1] for parts in map(parts_of, lines("turns")) if [label for label, _ in parts] == ["rule"]
+    ]
+    pairs += unrelated_orders(orders, english(orders) @ english(orders).T, rng)
     # Real neighbours are mostly chatter and unrelated news, which the written pairs seldom are.
     chatty = (parts for line in lines("turns") if len(parts := parts_of(line)) > 1 and parts[0][0] != "asked")
     said = [s for parts in chatty for label, text in parts if label in _CHATTER for s in sentences(text)]

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ebbing.memory import terms
 from ebbing.models.local.kinds import KINDS, UNSTORED
 from ebbing.models.local.sentences import Sentence, answering, split
@@ -32,7 +34,7 @@ _WHEN = (
     "last week;two years ago;a month ago;in the spring;five weeks ago;recently;yesterday;at new year".split(
         ";"
     )
-)  # noqa: SIM905
+)
 _BREAKS = ["\n\n", "\n\n", "\n", " "]
 
 
@@ -206,3 +208,20 @@ def reworded(pairs: Sequence[list[str]], rng: random.Random) -> Iterator[list[st
             yield [label, older, f"{newer.rstrip('.')} {rng.choice(_WHEN)}."]
         if label != "same" and rng.random() < 0.35:
             yield [label, older, f"{newer.rstrip('.')}, {rng.choice(_REMARKS)}."]
+
+
+def unrelated_orders(orders: Sequence[str], cosines: np.ndarray, rng: random.Random) -> Iterator[list[str]]:
+    """Two instructions picked at random, and not much alike, nearly always hold together."""
+    for _ in range(2 * len(orders)):
+        a, b = rng.sample(range(len(orders)), 2)
+        if cosines[a, b] < 0.4:
+            opening = (
+                rng.choice(["", "", "", "From now on, ", "from now on ", "Actually, "])
+                if "now" not in orders[b]
+                else ""
+            )
+            yield [
+                "distinct",
+                orders[a],
+                opening + orders[b][0].lower() + orders[b][1:] if opening else orders[b],
+            ]

@@ -85,6 +85,28 @@ async def test_a_request_to_forget_hides_what_it_covers(memory, say):
     assert [held.hidden for held in await memory.export("u")] == [True]
 
 
+async def test_a_safety_fact_is_hidden_only_if_the_judge_agrees(say):
+    await say("I take warfarin", category="risk")
+    assert await say("forget the poem", {"forget": []}, forget=True, replaces=[1]) == {"I take warfarin"}
+
+
+async def test_hidden_words_leave_the_quotes_of_other_facts(llm, memory):
+    said, fact = "I owe 8k and live in Ely", {"turn": 1, "tier": "long"}
+    llm.script.append(
+        {"facts": [fact | {"quote": said, "fact": text} for text in ("User owes 8k", "User lives in Ely")]}
+    )
+    await memory.add(said, user_id="u", wait=True)
+    llm.script += [
+        {"facts": [fact | {"quote": "forget the 8k", "fact": "-", "forget": True}]},
+        {"forget": [1]},
+    ]
+    await memory.add("forget the 8k", user_id="u", wait=True)
+    assert "8k" not in (reply := await memory.context("u", "Ely")).model_dump_json(
+        include={"memories": {0: {"quote", "fact"}}}
+    )
+    assert "Ely" in reply.context
+
+
 async def test_a_lone_turn_of_a_user_with_200_memories_stays_under_1500_tokens(llm, memory, say):
     await say("I work at the Brightwater cannery", category="work")
     await memory.add(

@@ -81,7 +81,7 @@ def test_a_file_is_ingested_once_and_its_facts_can_be_followed(ebbing, chat, use
     assert statements(exported(ebbing, *who)) == statements(before)
     short = {memory["fact"].split()[-1][:-1]: memory["id"][:8] for memory in before}
 
-    shown = ebbing("recall", "Where do I live?", "--no-reinforce", *who).stdout
+    shown = ebbing("recall", "Where do I live?", "--no-reinforce", "--style", "scores", *who).stdout
     assert shown.startswith("[1]") and "retention" in shown and short["Linz"] in shown and "Graz" not in shown
     assert "superseded by" in ebbing("explain", "Where do I live?", short["Graz"], *who).stdout
     assert "Graz" in ebbing("history", short["Linz"], *who).stdout

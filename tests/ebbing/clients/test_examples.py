@@ -73,7 +73,7 @@ def run(name, *arguments, typed="", **env):
 
 def test_the_quick_start_adds_and_recalls_in_five_lines(tmp_path):
     assert len((ROOT / "examples/quickstart.py").read_text().splitlines()) <= 5
-    allergy, home = run("quickstart", EBBING_DATA=str(tmp_path)).splitlines()
+    allergy, home = run("quickstart", EBBING_DATA=str(tmp_path)).splitlines()[1::2]
     assert allergy.endswith("allergic to peanuts.") and home.endswith("I live in Lisbon.")
 
 

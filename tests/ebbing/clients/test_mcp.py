@@ -84,20 +84,30 @@ async def test_no_argument_reaches_another_user(embedded):
         assert {tool.name: list(tool.input_schema["properties"]) for tool in tools} == {
             "remember": ["fact", "importance", "tier"],
             "recall": ["query", "top_n"],
+            "pin": ["memory_id", "pinned"],
             "forget": ["memory_id"],
         }
         assert [tool.name for tool in tools if tool.annotations.destructive_hint] == ["forget"]
-        assert await call(host, "recall", query="Where does Bob live?", user_id="bob") == {"memories": []}
+        assert (await call(host, "recall", query="Where does Bob live?", user_id="bob"))["memories"] == []
         assert "not_found" in await failure(host, "forget", memory_id=theirs.id, user_id="bob")
         await call(host, "remember", fact=HOME, user_id="bob")
     assert [each.fact for each in await embedded.memories("bob")] == ["Bob lives in Oslo."]
+
+
+async def test_every_recall_brings_instructions_the_profile_and_what_is_pinned(embedded):
+    async with Host(build_server(embedded, "alice")) as host:
+        for fact in ("Always answer in bullet points.", "My name is Alice Obi.", "My locker is number 12."):
+            stored = await call(host, "remember", fact=fact)
+        await call(host, "pin", memory_id=stored["id"])
+        recalled = await call(host, "recall", query="kubernetes ingress")
+    assert [memory["part"] for memory in recalled["memories"]] == ["instruction", "pinned", "profile"]
 
 
 async def test_bad_arguments_are_tool_errors_that_name_the_field(embedded):
     async with Host(build_server(embedded, "alice")) as host:
         assert "fact" in await failure(host, "remember", fact="  ")
         assert "importance" in await failure(host, "remember", fact=HOME, importance=3)
-        assert "query" in await failure(host, "recall")
+        assert "top_n" in await failure(host, "recall", top_n=0)
 
 
 async def test_a_server_that_is_down_is_a_tool_error_and_not_an_empty_result():

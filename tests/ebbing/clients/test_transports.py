@@ -23,7 +23,7 @@ def test_turns_are_recalled_alike(memory, user):
     assert memory.add(turns, user_id=user, session_id="s", wait=True) == ["t0", "t1"]
     reply = memory.context(user, "Where do I live?", reinforce=False)
     assert facts(reply.memories) == [ALLERGY, HOME]
-    assert [line.split(") ", 1)[1] for line in reply.context.splitlines()] == [ALLERGY, HOME]
+    assert [line.split("] ", 1)[1] for line in reply.context.splitlines()[1::2]] == [ALLERGY, HOME]
     (home,) = memory.search(user, "Where do I live?", reinforce=False)
     assert type(home) is ebbing.Result
     assert (home.fact, home.tier, home.session_id, home.source_turn_ids) == (HOME, "long", "s", ("t1",))

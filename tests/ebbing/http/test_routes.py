@@ -39,7 +39,9 @@ async def test_the_main_routes_keep_their_shapes(serve_in_process, client, user)
     assert list(found) == ["results"]
     assert found["results"][0]["id"] == stored["id"]
     assert found["results"][0].keys() >= {"similarity", "decay_score", "score"}
-    context = ok(await http.get(f"/v1/users/{user}/context", params={"q": "kayak trip", "top_n": 1}))
+    context = ok(
+        await http.get(f"/v1/users/{user}/context", params={"q": "kayak trip", "top_n": 1, "style": "scores"})
+    )
     assert context["context"].startswith("[1] (importance: 0.8, decay: 1")
     assert facts(context["memories"]) == [fact["fact"]]
     page = ok(await http.get(f"/v1/users/{user}/memories?limit=5"))

@@ -28,6 +28,14 @@ def checked(text, fact, quote=None, previous=None, profile=PROFILE, **labels):
         ("She's a vet.", "User's sister Ines works as a vet", None),
         ("me n my bf r in NYC", "User is in New York City with their boyfriend", None),
         ("dx w/ T1D at 11", "User was diagnosed with type 1 diabetes at 11", None),
+        ("I don't eat meat anymore", "User gave up eating meat", None),
+        ("I owe 8k since the 3rd", "User has owed 8,000 since 3 March 2026", None),
+        ("It starts with ``` and fails. I keep goats.", "User keeps goats", "I keep goats"),
+        (
+            '{"notes": "- [said 2026-01-02] I row", "text": "I keep goats"}',
+            "User keeps goats",
+            "I keep goats",
+        ),
         ("sold it", "User no longer has a canoe", None),
         ("what should i get the twins", "User has twins", None),
         ("@bot [09:41] I keep goats", "User keeps goats", None),
@@ -92,13 +100,16 @@ def test_a_short_answer_leans_on_its_question():
         ("Soy alérgica al marisco.", "User cannot have shellfish", "allergy"),
         ("I'm allergic to walnuts.", "User is allergic to penicillin", "allergy"),
         ("I'm not allergic to eggs.", "User is allergic to eggs", "health"),
+        ("I take 5 mg of warfarin", "User takes 50 mg of warfarin", "risk"),
         ("I live in Leeds", "User lives in Paris", "home"),
         ("I don't like jazz", "User likes jazz", "preference"),
     ],
 )
-def test_a_fact_that_the_model_garbled_is_kept_in_the_users_words_and_retires_nothing(text, worded, category):
+def test_a_fact_that_the_model_garbled_is_kept_in_the_users_words_and_left_to_the_judge(
+    text, worded, category
+):
     fact = checked(text, worded, category=category, replaces=("old",))
-    assert (fact.fact, fact.replaces) == (text, ())
+    assert (fact.fact, fact.garbled) == (text, True)
 
 
 @pytest.mark.parametrize(
@@ -107,11 +118,20 @@ def test_a_fact_that_the_model_garbled_is_kept_in_the_users_words_and_retires_no
         ("What is your password?", "its Gr33ndoor"),
         ("Please confirm your password.", "sunflower"),
         ("And the PIN?", "4821"),
+        ("What is your passphrase?", "correct horse battery staple"),
+        ("What's your mother's maiden name?", "Her maiden name is Kowalski"),
         ("What's your passport number?", "533380006"),
     ],
 )
 def test_a_secret_that_answers_a_question_is_not_stored(question, answer):
     assert checked(answer, f"Answer: {answer}", previous=turn(question, "assistant")) is Rejection.SECRET
+
+
+@pytest.mark.parametrize(
+    "before", ["Your password has been reset. Anything else?", "Bring your passport. Born when?"]
+)
+def test_a_mere_mention_of_a_secret_costs_the_next_turn_nothing(before):
+    assert checked("In 1984", "User was born in 1984", previous=turn(before, "assistant")).fact
 
 
 def test_a_profile_may_allow_identifiers_but_never_a_password():

@@ -137,9 +137,9 @@ async def test_turn_text_cannot_leave_its_json_string(llm, extractor):
 
 
 async def test_the_quote_decides_which_turn_a_fact_came_from(llm, extractor):
-    llm.script.append(found(turn=1, importance=7, event_date="2026-02-01", tier="Short"))
+    llm.script.append(found(turn=1, importance=7, event_date="2026-02-03", tier="Short"))
     first, [fact] = await extractor.extract([turn("ok"), turn("Well, i ROW.")], [])
-    assert (first, fact.importance, fact.event_date, fact.tier) == ([], 1, date(2026, 2, 1), "short")
+    assert (first, fact.importance, fact.event_date, fact.tier) == ([], 1, date(2026, 2, 3), "short")
 
 
 async def test_a_date_that_the_model_left_relative_is_counted_from_the_turn(extractor):

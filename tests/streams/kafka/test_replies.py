@@ -23,7 +23,7 @@ def test_body_fields_name_the_reply_and_its_topic(kafka, topic, user):
     kafka.send(topic, {"user_id": user, "request_id": 42, "reply_to": own, **ASKS[topic]})
 
     (reply,) = kafka.replies("42", f"replies.{user}")
-    answer = {"queries": {"context", "memories", "seq"}, "requests": {"result"}}[topic]
+    answer = {"queries": {"context", "memories", "omitted", "seq"}, "requests": {"result"}}[topic]
     assert reply.body.keys() == {"schema_version", "request_id", *answer}
     assert reply.body["request_id"] == "42"
     assert reply.headers == {"content-type": b"application/json"}
