@@ -1,6 +1,7 @@
 from .checks.admission import Rejection as Rejection
 from .checks.admission import settle as settle
 from .checks.admission import vet as vet
+from .checks.markup import own_stretches as own_stretches
 from .checks.markup import own_words as own_words
 from .checks.markup import without_context as without_context
 from .checks.secrets import holds_secret as holds_secret

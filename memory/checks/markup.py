@@ -21,6 +21,7 @@ _PREFIX = re.compile(
     rf"|[\[(]{_TIME}[\])]|(?=\d+[-/.]){_TIME})"
     r"(?:[:,]| -)?){1,6}\s*"
 )
+_QUOTED_PARAGRAPH = re.compile(r'(?<=\n)["“][^"“”]{1,2000}["”] *(?=\n|\Z)')
 _CONTEXT = re.compile(_SERVED, re.MULTILINE)
 _FOREIGN = re.compile("|".join([_SERVED, _FENCED, _QUOTED, _INJECTED, _WRAPPER]), re.MULTILINE)
 
@@ -33,3 +34,10 @@ def without_context(text: str) -> str:
 def own_words(text: str) -> str:
     """Without served context, code blocks, `>` quotations, a framework's blocks, or a leading mention or time."""
     return _PREFIX.sub("", _FOREIGN.sub("\n", text))
+
+
+def own_stretches(text: str) -> list[str]:
+    """The same, cut where something was taken out, and without paragraphs that stand wholly in quotation marks."""
+    return _QUOTED_PARAGRAPH.sub("\0", _PREFIX.sub("", _FOREIGN.sub("\0", text.replace("\0", " ")))).split(
+        "\0"
+    )

@@ -111,7 +111,7 @@ def _in_order(lines: Sequence[Line]) -> list[Line]:
         for newer in line.needs:
             if newer in by_row and newer not in placed:
                 place(by_row.pop(newer), part)
-        placed.setdefault(line.row, line._replace(part=part))
+        placed.setdefault(line.row, line if line.part == part else line._replace(part=part))
 
     for line in sorted(lines, key=lambda line: order.index(line.part)):
         place(line, line.part)
@@ -123,7 +123,9 @@ def assemble(ranking: Ranking) -> Reply:
     query, (wanted, older_instructions) = ranking.query, select(ranking)
     results = {line.row: ranking.result(line.row, line.matched, line.part) for line in wanted}
     lines = _fitted(wanted, results, query, query.max_tokens) if query.max_tokens else wanted
-    missing = Counter(line.part for line in wanted) - Counter(line.part for line in lines)
+    missing = Counter[Part]()
+    if len(lines) < len(wanted):
+        missing = Counter(line.part for line in wanted) - Counter(line.part for line in lines)
     shown = [
         r if (r := results[line.row]).part == line.part else r.changed(part=line.part)
         for line in _in_order(lines)

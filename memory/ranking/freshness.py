@@ -92,6 +92,7 @@ def overtakings(
         if (
             stated.item(new) - stated.item(old) >= _LEAST_GAP_SECONDS
             and older.tier != "immutable"
+            and newer.safety <= older.safety
             and older.speaker == newer.speaker
             and not any(old in rows and new not in rows for rows in literals)
             and (

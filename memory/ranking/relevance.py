@@ -10,7 +10,7 @@ from ..english.terms import is_literal, is_unspaced, terms
 from .working_set import ENTITY, SPEAKER, Floats, Mask, Rows, Vectors, WorkingSet
 
 FLOOR = 0.24
-_PREFERENCE_FLOOR = 0.12
+_PREFERENCE_FLOOR = 0.1
 # For the best few answers to a question about oneself.
 _LOW_FLOOR = 0.13
 _NEAR_THE_BEST = 0.07

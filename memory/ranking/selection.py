@@ -85,7 +85,7 @@ def select(ranking: Ranking) -> tuple[list[Line], int]:
     lines: dict[int, Line] = {}
     for part, rows in claims:
         for row in rows:
-            needs = ranking.newer_than(row)
+            needs = [newer for newer in ranking.newer_than(row) if part != "match" or ranking.passes(newer)]
             for newer in needs:
                 lines.setdefault(newer, Line(newer, part, newer in top, []))
             lines[row] = Line(

@@ -152,6 +152,7 @@ class WorkingSet:
         self._vectors: Vectors = np.empty((0, 0), np.float32)
         self._links: dict[int, list[Link]] = {}
         self._layout: Layout | None = None
+        self._columns: Columns | None = None
         self._bytes = 0
 
     def __len__(self) -> int:
@@ -174,7 +175,10 @@ class WorkingSet:
 
     @property
     def columns(self) -> Columns:
-        return Columns(*self._table[:, : len(self)])
+        """Views of the table, so an update shows in them."""
+        if self._columns is None:
+            self._columns = Columns(*self._table[:, : len(self)])
+        return self._columns
 
     @property
     def layout(self) -> Layout:
@@ -229,6 +233,7 @@ class WorkingSet:
             self._index(memory, row)
         self.memories += memories
         self._bytes += sum(map(_size, memories))
+        self._columns = None
 
     def update(self, memory: Memory) -> None:
         """Replace a memory, keeping its vector."""
@@ -258,6 +263,7 @@ class WorkingSet:
                 self._table[:, row], self._vectors[row] = self._table[:, last], self._vectors[last]
         if len(self) < len(self._vectors) // 4:
             self._resize(len(self), self._vectors.shape[1])
+        self._columns = None
 
     def _resize(self, capacity: int, dimensions: int) -> None:
         table, vectors = np.empty((len(self._table), capacity)), np.empty((capacity, dimensions), np.float32)

@@ -13,7 +13,8 @@ from ebbing.memory import (
     dated,
     event_time,
     in_first_person,
-    own_words,
+    own_stretches,
+    terms,
     without_context,
     without_reminder,
 )
@@ -25,9 +26,8 @@ from . import forgetting, judge
 from .features import dense_sentences, sentence_grams
 from .kinds import Chances, Kind, Setting, danger, importance, is_fact, kind_of, lessen, stands_out
 from .networks import sentence_network
-from .sentences import Sentence, answering, entities, split
+from .sentences import QUESTION_MARKS, Sentence, answering, entities, split
 
-_ASKS_TO_FORGET = 0.45
 _ASKS_FOR_PRIVACY = 0.5
 # The cosine with one of a profile's examples that puts a fact in its category, and the higher one that may
 # also shorten its life or make a fact of a request.
@@ -83,17 +83,22 @@ class LocalExtractor(Extractor):
                 sentence_grams(text) if known else [] for text, known in zip(texts, english, strict=True)
             ]
             chances = sentence_network().chances(grams, dense_sentences(sentences, vectors, english))
-            for known, own in zip(english, chances, strict=True):
-                if not known:  # read without its words, a statement is more easily taken for a request
+            for text, known, own in zip(texts, english, chances, strict=True):
+                if not known and not text.endswith(
+                    QUESTION_MARKS
+                ):  # read without its words, a statement is more easily taken for a request
                     lessen(own, "task")
             return list(zip(chances, vectors, strict=True))
 
         return read() if len(texts) <= _READ_INLINE else await asyncio.to_thread(read)
 
     async def _findings(self, turn: Turn, previous: Turn | None, own_last: Turn | None) -> list[Finding]:
-        if turn.role != "user" or not (said := split(own_words(turn.content))):
+        if turn.role != "user" or not (stretches := [*filter(None, map(split, own_stretches(turn.content)))]):
             return []
-        readings, texts = await self._read(said), [sentence.text for sentence in said]
+        # Each is read apart: "she sent this:" is about the quotation, and not about what follows that.
+        readings = [reading for stretch in stretches for reading in await self._read(stretch)]
+        said = [sentence for stretch in stretches for sentence in stretch]
+        texts = [sentence.text for sentence in said]
         requests = {
             text: _request(text, turn, own_last)
             for text, (chances, _) in zip(texts, readings, strict=True)
@@ -103,7 +108,7 @@ class LocalExtractor(Extractor):
             return list(requests.values())
         asked = without_context(previous.content) if previous and _is_another(previous, turn) else ""
         if (answer := answering(asked, texts[0])) and texts[0] not in requests:
-            joined = (await self._read([answer, *said[1:]]))[0]
+            joined = (await self._read([answer, *stretches[0][1:]]))[0]
             if not _stands_alone(texts[0], readings[0][0], joined[0]):
                 readings[0], texts[0] = joined, answer.text
         findings, setting = dict(requests), Setting.of([chances for chances, _ in readings])
@@ -115,7 +120,7 @@ class LocalExtractor(Extractor):
                 findings[text] = finding.changed(
                     quote=sentence.text,
                     speaker=turn.name,
-                    importance=importance(kind, chances, setting),
+                    importance=importance(kind, chances, setting, text),
                 )
         return list(findings.values())
 
@@ -147,10 +152,10 @@ class LocalExtractor(Extractor):
 
 def _asks_to_forget(text: str, chances: Chances, sentences: int) -> bool:
     """Alone in its turn, "don't remember that" can only mean what came before."""
-    if chances["forget"] >= _ASKS_TO_FORGET:
+    if chances["forget"] >= forgetting.least_chance(text):
         return True
     either = chances["forget"] + chances["private"]
-    return sentences == 1 and either >= _ASKS_TO_FORGET and forgetting.means_the_last_turn(text)
+    return sentences == 1 and either >= _ASKS_FOR_PRIVACY and forgetting.means_the_last_turn(text)
 
 
 def _request(text: str, turn: Turn, own_last: Turn | None) -> Finding:
@@ -167,5 +172,5 @@ def _is_another(previous: Turn, turn: Turn) -> bool:
 
 def _stands_alone(text: str, alone: Chances, joined: Chances) -> bool:
     """A whole statement needs no question, unless that is what makes it a danger: "Yes, I am."."""
-    whole = in_first_person(text) and len(text.split()) > 1 and is_fact(alone, text)
+    whole = in_first_person(text) and bool(terms(text)) and is_fact(alone, text)
     return whole and danger(joined) - danger(alone) < 0.5

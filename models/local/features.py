@@ -13,7 +13,7 @@ import numpy as np
 from ebbing.memory import in_first_person, terms
 
 from ..protocols import Vectors
-from .sentences import Sentence
+from .sentences import QUESTION_MARKS, Sentence
 from .towns import how_far
 
 _TOKEN = re.compile(r"[^\W_]+|[^\w\s'’]")
@@ -57,7 +57,7 @@ def dense_sentences(sentences: Sequence[Sentence], vectors: Vectors, english: Se
             sentence.breaks == 1,
             sentence.breaks > 1,
             sentence.is_answer,
-            sentence.text.endswith(("?", "？", "؟")),
+            sentence.text.endswith(QUESTION_MARKS),
             sentence.text.endswith((":", "：")),
             ":" in sentence.text[:-3],
             in_first_person(sentence.text),

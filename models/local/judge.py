@@ -14,7 +14,8 @@ from .features import dense_pair, pair_features
 from .networks import pair_network
 from .towns import how_far
 
-_UPDATE, _LIKELY_UPDATE, _SAME, _UNCLEAR = 0.8, 0.5, 0.75, 0.45
+_UPDATE, _LIKELY_UPDATE, _NEW_NUMBER = 0.8, 0.5, 0.25
+_SAME, _UNCLEAR = 0.75, 0.45
 _DIGITS = re.compile(r"\d+")
 _LONGEST = 300
 _ALIKE_ORDERS = 0.4
@@ -40,15 +41,21 @@ def _names_its_end(older: Memory, newer: Memory) -> bool:
     return tells_of_change(newer) and set(terms(older.fact)) <= set(terms(newer.fact))
 
 
-def _like_for_like(older: Memory, newer: Memory) -> bool:
-    """Two instructions, a change to all that was said, a far town, a new workplace, or only another number."""
+def _needed(older: Memory, newer: Memory) -> float:
+    """How sure of an update the network must be. Less will do where the two are plainly of the same thing."""
     old, new = (_DIGITS.sub("", memory.fact.casefold()).split() for memory in (older, newer))
-    if older.category == newer.category == INSTRUCTION or _names_its_end(older, newer):
-        return True
-    if older.category == newer.category == "home":
-        return how_far(older.fact, newer.fact) == "far"
-    new_job = older.category == newer.category == "work" and old[:3] == new[:3] and tells_of_change(newer)
-    return new_job or old == new
+    if older.safety:
+        return _UPDATE
+    if old == new:
+        return _NEW_NUMBER
+    category = older.category if older.category == newer.category else None
+    plain = (
+        category == INSTRUCTION
+        or (category == "home" and how_far(older.fact, newer.fact) == "far")
+        or (category == "work" and old[:3] == new[:3] and tells_of_change(newer))
+        or _names_its_end(older, newer)
+    )
+    return _LIKELY_UPDATE if plain else _UPDATE
 
 
 def _may_retire(older: Memory, newer: Memory, cosine: float) -> bool:
@@ -67,6 +74,8 @@ def _may_retire(older: Memory, newer: Memory, cosine: float) -> bool:
         return False
     if towns == "only older":  # what one lives in or moves to may be no place at all
         return explicit and newer.category == "home"
+    if "event" in (older.category, newer.category) and not explicit:
+        return False
     # A bare new value replaces only what holds now: not one occasion another, nor a memory of the past.
     return explicit or (
         _differ_once(older, newer) and not (is_passing(newer) or is_passing(older) or towns == "only newer")
@@ -76,12 +85,18 @@ def _may_retire(older: Memory, newer: Memory, cosine: float) -> bool:
 def _relation(older: Memory, newer: Memory, chances: Mapping[str, float], cosine: float) -> Relation:
     if chances["same"] >= _SAME:
         return Relation.SAME
-    least = _LIKELY_UPDATE if _like_for_like(older, newer) and not older.safety else _UPDATE
-    if chances["update"] >= least and _may_retire(older, newer, cosine):
+    if chances["update"] >= _needed(older, newer) and _may_retire(older, newer, cosine):
         return Relation.UPDATE
     news_of_it = older.category == newer.category in ("home", "work") and tells_of_change(newer)
     likely = chances["update"] + chances["unclear"] >= _UNCLEAR
     return Relation.UNCLEAR if likely or news_of_it or _names_its_end(older, newer) else Relation.DISTINCT
+
+
+def _may_differ_abroad(older: Memory, newer: Memory, cosine: float) -> bool:
+    if older.category == newer.category == "home":
+        return True
+    shared = not set(terms(older.fact)).isdisjoint(terms(newer.fact))
+    return cosine >= _ALIKE_ABROAD and (shared or older.category == newer.category)
 
 
 async def relations(pairs: Sequence[tuple[Memory, Memory]], embedder: MiniLM) -> list[Relation]:
@@ -100,6 +115,6 @@ async def relations(pairs: Sequence[tuple[Memory, Memory]], embedder: MiniLM) ->
         for n, both, (old, new), chances in zip(places, texts, vectors, opinions, strict=True):
             if all(map(embedder.reads_as_english, both)):
                 verdicts[n] = _relation(*pairs[n], chances, float(old @ new))
-            elif old @ new >= _ALIKE_ABROAD or (pairs[n][0].category == pairs[n][1].category == "home"):
+            elif _may_differ_abroad(*pairs[n], float(old @ new)):
                 verdicts[n] = Relation.UNCLEAR  # the network knows only English wordings of a change
     return verdicts

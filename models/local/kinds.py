@@ -43,7 +43,7 @@ _PASSING, _MAY_LAST = 0.5, 0.15
 # An instruction stands in every context, so one that does not say "always" must be plain.
 _BRIEF_ORDER, _SURE_ORDER = 20, 0.85
 _EVENT = 0.4
-_BACKGROUND = 0.7
+_BACKGROUND, _RAMBLING = 0.7, 50
 
 
 def stored(chances: Chances) -> float:
@@ -51,7 +51,7 @@ def stored(chances: Chances) -> float:
 
 
 def lessen(chances: dict[str, float], label: str) -> None:
-    chances[label] /= 2
+    chances[label] /= 8
     total = sum(chances.values())
     chances.update({name: chance / total for name, chance in chances.items()})
 
@@ -112,9 +112,11 @@ def kind_of(chances: Chances, text: str) -> Kind:
     return likeliest(label for label, kind in KINDS.items() if kind.tier == "long" and label != "rule")
 
 
-def importance(kind: Kind, chances: Chances, setting: Setting) -> float:
-    """It is less for a doubtful fact, and for one that is only the background to a long request."""
-    weight = min(stored(chances) + 0.08, 1) ** 2 * (_BACKGROUND if setting.is_long_request else 1)
+def importance(kind: Kind, chances: Chances, setting: Setting, text: str) -> float:
+    """It is less for a doubtful fact, a rambling sentence, and the background to a long request."""
+    weight = min(stored(chances) + 0.08, 1) ** 2 * (
+        _BACKGROUND if setting.is_long_request or len(text.split()) > _RAMBLING else 1
+    )
     share = sum(chances[label] for label in KINDS if KINDS[label].category == kind.category) / stored(chances)
     own = min(kind.importance, 0.4 + (kind.importance - 0.4) * min(share + 0.25, 1))
     return max(round((own if share else kind.importance) * weight, 2), 0.25)

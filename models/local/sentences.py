@@ -24,7 +24,7 @@ _OPENER = re.compile(
     r"(?:My|Our|The|An|Hey|Hi|Hello|Thanks|Wow|Oh|Yes|Yeah|Last|Next|This|On|In|At|User)\b ?"
 )
 _NAMED_SUBJECT = re.compile(r"['’]s |\s(?:is|has|was|and I|lives|works|likes|loves|moved)\b")
-_QUESTION_MARKS = ("?", "？", "؟")
+QUESTION_MARKS = ("?", "？", "؟")
 _QUESTION_CHARS = 400
 _ANSWER_WORDS = 8
 MAX_ENTITIES = 10
@@ -81,7 +81,7 @@ def sentences(text: str) -> list[str]:
 
 def answering(message: str, answer: str) -> Sentence | None:
     """A short answer joined to the last question of the message before it: "Which city: leeds"."""
-    asked = [text for text in sentences(message[-_QUESTION_CHARS:])[-2:] if text.endswith(_QUESTION_MARKS)]
+    asked = [text for text in sentences(message[-_QUESTION_CHARS:])[-2:] if text.endswith(QUESTION_MARKS)]
     if not asked or len(answer.split()) > _ANSWER_WORDS or len(answer) > _QUESTION_CHARS:
         return None
     return Sentence(f"{asked[-1][:-1]}: {answer}", is_answer=True)

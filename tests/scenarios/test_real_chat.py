@@ -212,3 +212,10 @@ async def test_a_new_instruction_leaves_those_that_it_does_not_contradict(embedd
         for text in (f"Always {first}.", f"From now on {second}."):
             await embedded.add(text, user_id=str(n), wait=True)
         assert len(await embedded.memories(str(n))) == 2, (first, second)
+
+
+@pytest.mark.parametrize(
+    "paste", ["> I live in Perth.", '"I live in Perth. Do visit."', "```\nI live in Perth\n```"]
+)
+async def test_the_users_own_words_after_a_paste_are_kept(say, paste):
+    assert await say(f"My cousin sent this:\n\n{paste}\n\nI work as a welder.") == ["I work as a welder."]
