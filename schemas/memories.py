@@ -1,7 +1,7 @@
 """Facts as proposed, memories as stored, and results as returned."""
 
 from datetime import date
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, Field
 
@@ -102,3 +102,17 @@ class Result(Memory):
     score: float
     matched: bool = Field(description="Whether it answers the query. Only a match counts as a hit.")
     part: Part = Field("match", description="Where it stands in a context.")
+
+    @classmethod
+    def of(cls, memory: Memory, scores: dict[str, Any]) -> Self:
+        """Made as unpickling would. Checking the memory again would cost as much as a tenth of a query."""
+        result, fields = cls.__new__(cls), vars(memory) | scores
+        result.__setstate__(
+            {
+                "__dict__": fields,
+                "__pydantic_fields_set__": set(fields),
+                "__pydantic_extra__": None,
+                "__pydantic_private__": None,
+            }
+        )
+        return result

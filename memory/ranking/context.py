@@ -21,6 +21,7 @@ _HEADINGS: dict[Part, str] = {
     "profile": "## Memory: who they are",
     "match": "## Memory: related to this message",
 }
+_PLACES = {part: place for place, part in enumerate(_HEADINGS)}
 
 # Whitespace, control characters, and the marks that reorder or hide text.
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]+")
@@ -53,15 +54,21 @@ def _past(result: Result, at: datetime | None) -> str | None:
     return f"no longer true since {ended.date()}" if ended and not (at and at < ended) else None
 
 
+def _times_said(result: Result, at: datetime | None) -> int:
+    """A history holds fewer statements than `source_turn_ids`, but also those that came from no turn."""
+    times = len([entry for entry in result.history if entry.kind == "stated" and not (at and entry.at > at)])
+    return times if at else max(times, len(result.source_turn_ids))
+
+
 def _for_a_model(result: Result, at: datetime | None) -> str:
     speaker = "the assistant" if result.role == "assistant" else result.speaker
     notes = [f"said {said_at(result, at).date()}" + (f" by {speaker.replace(']', ')')}" if speaker else "")]
-    times = sum(entry.kind == "stated" and not (at and entry.at > at) for entry in result.history)
-    if (times := times if at else max(times, len(result.source_turn_ids))) > 1:
+    if (times := _times_said(result, at)) > 1:
         notes.append(f"{times} times since {result.created_at.date()}")
     if result.event_days:
         notes.append(_when(result.event_days))
-    notes += filter(None, [_past(result, at)])
+    if past := _past(result, at):
+        notes.append(past)
     return f"- [{'; '.join(notes)}] {result.fact}"
 
 
@@ -104,7 +111,10 @@ def _fitted(lines: Sequence[Line], results: Mapping[int, Result], query: Query, 
 
 def _in_order(lines: Sequence[Line]) -> list[Line]:
     """By part, but a newer value moves up to stand before the one that it outdates."""
-    by_row, order = {line.row: line for line in lines}, list(_HEADINGS)
+    ordered = sorted(lines, key=lambda line: _PLACES[line.part])
+    if not any(line.needs for line in lines):
+        return ordered
+    by_row = {line.row: line for line in lines}
     placed: dict[int, Line] = {}
 
     def place(line: Line, part: Part) -> None:
@@ -113,7 +123,7 @@ def _in_order(lines: Sequence[Line]) -> list[Line]:
                 place(by_row.pop(newer), part)
         placed.setdefault(line.row, line if line.part == part else line._replace(part=part))
 
-    for line in sorted(lines, key=lambda line: order.index(line.part)):
+    for line in ordered:
         place(line, line.part)
     return list(placed.values())
 

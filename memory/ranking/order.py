@@ -176,7 +176,7 @@ class Ranking:
                 (view for view in views if not failed_filter(view, self.query.filters)),
                 memory.changed(other_metadata=()),
             )
-        return Result.model_validate(vars(memory) | scores)
+        return Result.of(memory, scores)
 
     def top(self) -> list[int]:
         if self._contenders and self.query.top_n <= CONTENDERS:
@@ -189,7 +189,10 @@ class Ranking:
 
     def newer_than(self, row: int) -> list[int]:
         """The held memories that replaced this one, or may have, newest first."""
-        memories, found, waiting = self.memories, set[int](), [row]
+        memories, own = self.memories, self.memories.memories[row]
+        if not (own.superseded_by or memories.count(OUTDATES + own.id)):
+            return []
+        found, waiting = set[int](), [row]
         while waiting:
             memory = memories.memories[waiting.pop()]
             rows = (

@@ -32,25 +32,22 @@ def _profile(ranking: Ranking, shown: list[int]) -> list[int]:
     memories, columns = ranking.memories, ranking.memories.columns
     lines = _PROFILE_LINES if ranking.asked else max(_FULL_PROFILE_LINES, ranking.query.top_n)
     least, again = (_WORTH_A_LINE, 0) if ranking.asked else (0, _SAME_CATEGORY_AGAIN)
-    strength = columns.describes * ranking.retention * ranking.filtered(ranking.valid & (columns.leads == 0))
-
-    def cover(row: int) -> None:
-        if strength[row] > least:
-            strength[columns.category == columns.category[row]] *= again
-        strength[row] = 0
-
-    for row in shown:
-        cover(row)
+    strength = columns.describes * ranking.retention
+    [rows] = ranking.filtered((strength > least) & ranking.valid).nonzero()
+    strength, categories = strength[rows], columns.category[rows]
+    for category in {columns.category.item(row) for row in shown if columns.describes.item(row) > least}:
+        strength[categories == category] *= again
     chosen: list[int] = []
     for _ in range(_LOOKED_AT * lines):
-        if len(chosen) == lines or (best := strength.max()) <= least:
+        if len(chosen) == lines or (best := strength.max(initial=0)) <= least:
             break
-        row = min((strength == best).nonzero()[0].tolist(), key=ranking.newest_first)
-        if ranking.newer_than(row) or memories.likeness_to_any(row, [*shown, *chosen]) >= _NEAR_REPEAT:
-            strength[row] = 0
-        else:
+        place = min(
+            (strength == best).nonzero()[0].tolist(), key=lambda n: ranking.newest_first(rows.item(n))
+        )
+        row, strength[place] = rows.item(place), 0
+        if not ranking.newer_than(row) and memories.likeness_to_any(row, [*shown, *chosen]) < _NEAR_REPEAT:
             chosen.append(row)
-            cover(row)
+            strength[categories == categories[place]] *= again
     return chosen
 
 

@@ -121,7 +121,13 @@ def _keys(memory: Memory, its_links: Sequence[Link]) -> set[str]:
     return keys
 
 
+def _leads(memory: Memory) -> bool:
+    return memory.safety or memory.pinned or memory.category == INSTRUCTION
+
+
 def _describes(memory: Memory) -> float:
+    if _leads(memory):
+        return 0
     lasting = memory.tier in ("immutable", "long") and memory.role == "user"
     return memory.importance * (_DESCRIBES.get(memory.category, 0.9) if lasting else 0.2)
 
@@ -275,7 +281,7 @@ class WorkingSet:
         end, days = ends_at(memory, self.profile), memory.event_days
         return (
             memory.status == "active",
-            memory.safety or memory.pinned or memory.category == INSTRUCTION,
+            _leads(memory),
             memory.created_at.timestamp(),
             said_at(memory).timestamp(),
             memory.last_accessed_at.timestamp(),

@@ -96,7 +96,11 @@ class LocalExtractor(Extractor):
         if turn.role != "user" or not (stretches := [*filter(None, map(split, own_stretches(turn.content)))]):
             return []
         # Each is read apart: "she sent this:" is about the quotation, and not about what follows that.
-        readings = [reading for stretch in stretches for reading in await self._read(stretch)]
+        parts = [await self._read(stretch) for stretch in stretches]
+        readings = [reading for part in parts for reading in part]
+        settings = [
+            each for part in parts for each in [Setting.of([chances for chances, _ in part])] * len(part)
+        ]
         said = [sentence for stretch in stretches for sentence in stretch]
         texts = [sentence.text for sentence in said]
         requests = {
@@ -111,8 +115,8 @@ class LocalExtractor(Extractor):
             joined = (await self._read([answer, *stretches[0][1:]]))[0]
             if not _stands_alone(texts[0], readings[0][0], joined[0]):
                 readings[0], texts[0] = joined, answer.text
-        findings, setting = dict(requests), Setting.of([chances for chances, _ in readings])
-        for sentence, text, (chances, vector) in zip(said, texts, readings, strict=True):
+        findings = dict(requests)
+        for sentence, text, (chances, vector), setting in zip(said, texts, readings, settings, strict=True):
             stated = is_fact(chances, text)
             kind = await self._by_profile(chances, vector, stated) or (stated and kind_of(chances, text))
             if kind and text not in requests and stands_out(chances, setting, text):

@@ -20,6 +20,7 @@ _ABOUT_IT, _SURELY_ABOUT_IT = 0.33, 0.5
 _NEARLY_THE_BEST = 0.85
 _OF_MEMORY = re.compile(r"(?i)\b(?:said|told|mentioned|shared|remember|memory|save|store)\b")
 _FORGET = re.compile(r"(?i)(?:(n['’o]?t|never)(?: ever| you)? forget\b|\bforget (?:that|what|everything)\b)")
+_TOLD_TO = re.compile(r"(?i)(?:^|\b(?:you to|(?:can|could) you|please|pls) )$")
 _EVERYTHING = re.compile(r"(?i)\b(?:everything|all)\b.*\babout me\b")
 
 
@@ -27,7 +28,7 @@ def least_chance(sentence: str) -> float:
     """How sure the network must be that it asks to forget. "Don't forget" never does."""
     if not (found := _FORGET.search(sentence)):
         return 0.45
-    return math.inf if found[1] else 0.25
+    return math.inf if found[1] else 0.1 if _TOLD_TO.search(sentence, 0, found.start()) else 0.3
 
 
 def topic_of(request: str) -> str:
