@@ -120,6 +120,9 @@ _ASKS = _pattern(
 _REQUESTS = _pattern(
     r"\b(?:what|which|confirm|enter|provide|give|tell|send|share|type|need)\b|^\W*(?:and|your|the)\b.*\?|[^\0-\u024f].*[?？]"
 )
+_NOT_ASKING = _pattern(
+    r"^(?:have|did|do) you|(?:never|not|n['’]t)(?: ever| need to)? (?:share|send|give|tell|type|enter|ask)\b[^?]*$"
+)
 _CODES = _pattern(rf"(?<!\S){_CODE}|\b\d{{3,}}\b")
 _NO_ANSWER = _pattern(r"\?|\b(?:no|not|nope|yes|yeah|ok|okay|sure|forgot\w*|lost|i|\w+n['’]t|dont|cant)\b")
 _SHORT_ANSWER_WORDS = 8
@@ -194,8 +197,7 @@ def answered_secrets(question: str, answer: str, allow: Collection[Identifier]) 
     )
     asking = re.split(r"(?<=[.!?])\s+", question[-300:])[-2:]
     if not any(
-        labels.search(text) and _REQUESTS.search(text) and not re.match(r"(?i)(?:have|did|do) you", text)
-        for text in asking
+        labels.search(text) and _REQUESTS.search(text) and not _NOT_ASKING.search(text) for text in asking
     ):
         return set()
     short = len(answer.split()) <= _SHORT_ANSWER_WORDS and not _NO_ANSWER.search(answer)

@@ -52,6 +52,7 @@ _HEDGE = re.compile(
 )
 _REMINDER = re.compile(
     r"(?i)\b(?:do ?n['’o]?t|never)(?: ever| you)? forget\b(?: that|:|,)? ?(?=(?:i|im|my|we|our)\b)"
+    r"|^(?:please )?(?:remember|note|save|keep in mind)(?: this| that)?[:,]? (?=(?:i|im|my|we|our)\b)"
 )
 _ALWAYS = re.compile(
     r"(?i)\b(?:always|never|\w*n['’o]?t ever|whenever|from now|going forward|future|call me|every time|stop)\b"
@@ -108,5 +109,5 @@ def as_said(fact: str) -> str:
 
 
 def without_reminder(text: str) -> str:
-    """A "Don't forget that I'm vegan" must never be read as a request to forget."""
+    """A "Don't forget that I'm vegan" or "Remember this: …" must never be read as a request to forget."""
     return _REMINDER.sub("", text) or text

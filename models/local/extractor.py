@@ -24,11 +24,11 @@ from ..embedders.minilm import MiniLM
 from ..protocols import Extractor, Vectors, previous_turns
 from . import forgetting, judge
 from .features import dense_sentences, sentence_grams
-from .kinds import Chances, Kind, Setting, danger, importance, is_fact, kind_of, lessen, stands_out
+from .kinds import Chances, Kind, Setting, danger, importance, is_fact, kind_of, lessen, stands_out, stored
 from .networks import sentence_network
 from .sentences import QUESTION_MARKS, Sentence, answering, entities, split
 
-_ASKS_FOR_PRIVACY = 0.5
+_ASKS_FOR_PRIVACY, _SURE_ANSWER = 0.5, 0.4
 # The cosine with one of a profile's examples that puts a fact in its category, and the higher one that may
 # also shorten its life or make a fact of a request.
 _LIKE_AN_EXAMPLE, _PARAPHRASE = 0.5, 0.72
@@ -117,7 +117,8 @@ class LocalExtractor(Extractor):
                 readings[0], texts[0] = joined, answer.text
         findings = dict(requests)
         for sentence, text, (chances, vector), setting in zip(said, texts, readings, settings, strict=True):
-            stated = is_fact(chances, text)
+            # A question can make any answer look a little like a fact.
+            stated = is_fact(chances, text) and (text == sentence.text or stored(chances) >= _SURE_ANSWER)
             kind = await self._by_profile(chances, vector, stated) or (stated and kind_of(chances, text))
             if kind and text not in requests and stands_out(chances, setting, text):
                 finding = self._finding(text, kind, turn.timestamp or datetime.now(UTC))

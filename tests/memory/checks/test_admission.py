@@ -118,6 +118,7 @@ def test_a_fact_that_the_model_garbled_is_kept_in_the_users_words_and_left_to_th
         ("What is your password?", "its Gr33ndoor"),
         ("Please confirm your password.", "sunflower"),
         ("And the PIN?", "4821"),
+        ("If you didn't give it before, what is your PIN?", "4821"),
         ("What is your passphrase?", "correct horse battery staple"),
         ("What's your mother's maiden name?", "Her maiden name is Kowalski"),
         ("What's your passport number?", "533380006"),
@@ -128,7 +129,13 @@ def test_a_secret_that_answers_a_question_is_not_stored(question, answer):
 
 
 @pytest.mark.parametrize(
-    "before", ["Your password has been reset. Anything else?", "Bring your passport. Born when?"]
+    "before",
+    [
+        "Your password has been reset. Anything else?",
+        "Bring your passport. Born when?",
+        "Never share a PIN. In which year were you born?",
+        "You don't need to give a password. Born when?",
+    ],
 )
 def test_a_mere_mention_of_a_secret_costs_the_next_turn_nothing(before):
     assert checked("In 1984", "User was born in 1984", previous=turn(before, "assistant")).fact

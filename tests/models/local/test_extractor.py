@@ -97,6 +97,16 @@ async def test_a_fact_given_directly_is_always_classified(extractor, text):
     assert (await extractor.classify(text, AT)).fact == text
 
 
+@pytest.mark.parametrize("lead", ["Remember this: ", "Please note that ", "Don't forget, "])
+async def test_a_fact_that_the_user_asks_to_keep_is_kept(extractor, lead):
+    [fact] = await facts_of(extractor, f"{lead}I like salted liquorice.")
+    assert (fact.category, fact.forget) == ("preference", False)
+
+
+async def test_a_stalling_answer_is_no_fact(extractor):
+    assert await extractor.extract([turn("hang on")], [turn("Which songs?", role="assistant")]) == [[]]
+
+
 async def test_a_long_document_leaves_only_the_users_own_words(extractor):
     document = " ".join(f"Valve {n} opens at {n + 5} bar." for n in range(300))
     facts = await facts_of(extractor, f"I'm allergic to sesame. Please summarise this manual:\n\n{document}")
@@ -117,6 +127,7 @@ async def test_a_long_document_leaves_only_the_users_own_words(extractor):
         "I'm allergic to iodine at work",
         "Not sure if I mentioned I'm allergic to celery",
         "I have a pacemaker.",
+        "oh also ive got a pacemaker",
         "on insulin since march",
         "I use a wheelchair.",
         "three years sober today",
