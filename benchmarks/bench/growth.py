@@ -20,7 +20,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from ebbing import Client, Embedded, Settings
-from ebbing.agents import Draft, wall_clock
+from ebbing.agents import PendingDecision, wall_clock
 from ebbing.models import MiniLM, Vectors
 from ebbing.schemas import chunks
 from ebbing.stores import Database, Ledger, Row, SQLiteStore, Store, claim
@@ -83,10 +83,10 @@ class Sentences:
             first = place * step.memories % (len(self.texts) - _DUE - step.memories + 1)
             memories = memories_of(user, self.texts[first : first + step.memories])
             memories += memories_of(user, [text for owner, text in due if owner == user], lapsed=True)
-            draft = Draft(Ledger(user_id=user), now, settings.source)
+            pending = PendingDecision(Ledger(user_id=user), now, settings.source)
             for memory in memories:
-                draft.write("added", memory, "imported")
-            decision = draft.decision()
+                pending.write("added", memory, "imported")
+            decision = pending.decision()
             assert decision
             await repository.apply(decision, {m.id: self.vectors[m.fact] for m in memories}, now, False)
             await repository.finish(decision.ledger, now)

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 from aiohttp import web
 
-from harness.scripted_llm import Json, ScriptedLLM, _completion
+from harness.scripted_llm import Json, ScriptedLLM, completion
 from harness.servers import free_ports
 
 from .children import Child
@@ -29,7 +29,7 @@ class BilingualLLM(ScriptedLLM):
             said = re.findall(r"^user: (.+)", messages[1], re.MULTILINE)
             found = [{"id": str(i), "text": text, "attributed_to": "user"} for i, text in enumerate(said)]
             await asyncio.sleep(self.latency)
-            response = _completion(body, json.dumps({"memory": found}))
+            response = completion(body, json.dumps({"memory": found}))
         else:
             response = await super()._chat(body)
         if self.record:

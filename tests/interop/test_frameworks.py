@@ -28,7 +28,7 @@ async def test_the_example_stores_a_fact_and_gets_it_back_as_context(framework, 
     output = run(COMMANDS[framework](user), EXAMPLES / framework, deployment, REPLICA="1")
 
     assert "stored\n## Memory: related to this message\n- [said " in output
-    assert "source: api) Plays the cello on Sundays\n" in output
+    assert "] Plays the cello on Sundays\n" in output
     async with deployment.client() as client:
         assert [memory.fact for memory in await client.export(user)] == ["Plays the cello on Sundays"]
 
