@@ -18,7 +18,7 @@ _UPDATE, _LIKELY_UPDATE, _NEW_NUMBER = 0.8, 0.5, 0.25
 _SAME, _UNCLEAR = 0.75, 0.45
 _DIGITS = re.compile(r"\d+")
 _LONGEST = 300
-_ALIKE_ORDERS = 0.4
+_ALIKE, _UNRELATED = 0.4, 0.15
 _ALIKE_ABROAD = 0.5
 
 
@@ -69,7 +69,7 @@ def _may_retire(older: Memory, newer: Memory, cosine: float) -> bool:
     if older.safety:
         return explicit and shared and not newer.safety
     if older.category == INSTRUCTION:  # all of them share their small talk: "always answer in…"
-        return cosine >= _ALIKE_ORDERS
+        return cosine >= _ALIKE
     if not (shared or (older.attribute and (explicit or older.attribute == newer.attribute))):
         return False
     if towns == "only older":  # what one lives in or moves to may be no place at all
@@ -88,7 +88,13 @@ def _relation(older: Memory, newer: Memory, chances: Mapping[str, float], cosine
     if chances["update"] >= _needed(older, newer) and _may_retire(older, newer, cosine):
         return Relation.UPDATE
     news_of_it = older.category == newer.category in ("home", "work") and tells_of_change(newer)
-    likely = chances["update"] + chances["unclear"] >= _UNCLEAR
+    # A doubt puts the newer ahead of the older in every answer, so a mere occasion must be about the same thing.
+    aside = (
+        is_passing(newer)
+        and cosine < _ALIKE
+        and (newer.category != older.category or newer.tier != older.tier or cosine < _UNRELATED)
+    )
+    likely = chances["update"] + chances["unclear"] >= _UNCLEAR and not aside
     return Relation.UNCLEAR if likely or news_of_it or _names_its_end(older, newer) else Relation.DISTINCT
 
 

@@ -36,7 +36,7 @@ Chances = Mapping[str, float]
 # Taking a task or someone else's words for a fact does harm. Taking a pleasantry for one does little.
 _MOST_NOT_OWN, _LEAST_STORED = 0.35, 0.07
 _FEW_WORDS, _LEAST_STORED_OF_A_FEW = 3, 0.3
-_NEEDS_EVIDENCE = ((["allergy", "risk"], 0.45), (["rule"], 0.6), (["identity", "kin", "chronic"], 0.45))
+_NEEDS_EVIDENCE = ((["allergy", "risk"], 0.5), (["rule"], 0.6), (["identity", "kin", "chronic"], 0.45))
 _NAMED_ALLERGY = 0.25
 _BEYOND_DOUBT, _SHORT_TURN = 0.9, 3
 _PASSING, _MAY_LAST = 0.5, 0.15

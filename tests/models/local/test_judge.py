@@ -59,6 +59,18 @@ async def test_in_doubt_both_stay(older, newer):
 
 
 @pytest.mark.parametrize(
+    ("older", "newer", "verdict"),
+    [
+        ("I drive a Toyota.", "The taxi this morning was a Subaru.", Relation.DISTINCT),
+        ("I live in Porto.", "Remind me to wrap the kettle tomorrow.", Relation.DISTINCT),
+        ("I'm vegetarian", "I had a steak", Relation.UNCLEAR),
+    ],
+)
+async def test_an_occasion_casts_doubt_only_on_what_it_is_about(older, newer, verdict):
+    assert await relation(older, newer) is verdict
+
+
+@pytest.mark.parametrize(
     ("older", "newer"),
     [
         ("I live in Munich.", "I live in Seville."),
