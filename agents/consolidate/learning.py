@@ -122,11 +122,12 @@ class Learner:
         self._ids.append(memory.id)
 
     def learn(self, proposal: Proposal) -> list[Step]:
-        if proposal.fact.forget:
-            cosines = dict(zip(self._ids, self._cosines(proposal.vector).tolist(), strict=True))
-            hide(self._pending, proposal.fact, proposal.statement, cosines, self._verdicts, self._profile)
-            return []
         pending = self._pending
+        cosines = np.vecdot(self._matrix[: len(self._ids)], proposal.vector)
+        if proposal.fact.forget:
+            by_id = dict(zip(self._ids, cosines.tolist(), strict=True))
+            hide(pending, proposal.fact, proposal.statement, by_id, self._verdicts, self._profile)
+            return []
         new = born(
             proposal.fact,
             proposal.statement,
@@ -136,11 +137,11 @@ class Learner:
             source=proposal.source,
             metadata=proposal.metadata,
         )
-        if proposal.source != "api" and self._was_asked_to_forget(new, proposal.vector):
+        if proposal.source != "api" and self._was_asked_to_forget(new, cosines):
             return []
         related = [
             (memory, self._relation(memory, new, cosine, proposal))
-            for memory, cosine in self._shortlist(new, proposal)
+            for memory, cosine in self._shortlist(new, proposal, cosines)
         ]
         steps = reconcile(new, related, self._profile)
         for verb, memory, reason in steps:
@@ -162,13 +163,9 @@ class Learner:
                 "evicted", evicted(memory, "session ended", at, self._profile), "session ended"
             )
 
-    def _cosines(self, vector: Vectors) -> Vectors:
-        cosines: Vectors = np.vecdot(self._matrix[: len(self._ids)], vector)
-        return cosines
-
-    def _shortlist(self, new: Memory, proposal: Proposal) -> list[tuple[Memory, float]]:
+    def _shortlist(self, new: Memory, proposal: Proposal, cosines: Vectors) -> list[tuple[Memory, float]]:
         """The nearest in meaning, the nearest on its topic, and those that the extractor named. Closest first."""
-        cosines, memories = self._cosines(proposal.vector), self._pending.known.memories
+        memories = self._pending.known.memories
 
         def closest(rows: NDArray[np.intp], count: int) -> list[int]:
             ordered = map(int, rows[np.argsort(-cosines[rows], kind="stable")])
@@ -187,11 +184,10 @@ class Learner:
             for row in sorted(rows, key=lambda r: (-cosines[r], r))
         ]
 
-    def _was_asked_to_forget(self, new: Memory, vector: Vectors) -> bool:
+    def _was_asked_to_forget(self, new: Memory, cosines: Vectors) -> bool:
         """The turn is late, and the user has since asked to forget the same."""
         alike = (
-            self._pending.known.memories[self._ids[row]]
-            for row in (self._cosines(vector) >= _SAME_MATTER).nonzero()[0]
+            self._pending.known.memories[self._ids[row]] for row in (cosines >= _SAME_MATTER).nonzero()[0]
         )
         return any(
             memory.hidden

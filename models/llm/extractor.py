@@ -161,16 +161,9 @@ class LLMExtractor(Extractor):
         tokens = min(200 + sum(100 + 3 * line.size for line in spoken), _MOST_ANSWER_TOKENS)
         prompt, data = prompts.DEEDS, dict[str, object](messages=transcript.messages())
         if any(line.turn.role == "user" for line in spoken):
-            prompt, data = (
-                self._extraction,
-                {
-                    "known": {
-                        n: _attributed(m) + _told_to(m, spoken[-1].turn.agent_id)
-                        for n, m in enumerate(known, 1)
-                    }
-                }
-                | data,
-            )
+            agent_id = spoken[-1].turn.agent_id
+            shown = {n: _attributed(m) + _told_to(m, agent_id) for n, m in enumerate(known, 1)}
+            prompt, data = self._extraction, {"known": shown, **data}
         try:
             findings = await self._chat.ask(prompt, data, tokens, divisible=transcript.divisible)
         except TooLong:
