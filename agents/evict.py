@@ -3,21 +3,22 @@
 import asyncio
 
 from ebbing.schemas import Sweep
-from ebbing.stores import Repository
+from ebbing.stores import View
 
 from . import metrics
 from .ports import Clock, Outbox
 
+_PAGE = 10_000
+
 
 class Evict:
-    def __init__(self, repository: Repository, outbox: Outbox, clock: Clock) -> None:
-        self._repository, self._outbox, self._clock = repository, outbox, clock
+    def __init__(self, view: View, outbox: Outbox, clock: Clock) -> None:
+        self._view, self._outbox, self._clock = view, outbox, clock
 
     async def sweep(self, pause: float = 0) -> None:
         """Ask for a sweep of each such user, once. `pause` lets consolidate clear a page before the next."""
         asked: set[str] = set()
-        await self._repository.prune(self._clock())
-        while users := set(await self._repository.due_users(self._clock())) - asked:
+        while users := set(await self._view.due_users(self._clock().timestamp(), _PAGE)) - asked:
             with metrics.STAGE_SECONDS.labels("evict").time():
                 await self._outbox.command([Sweep(user_id=user_id) for user_id in users])
             asked |= users

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ebbing.schemas import After, Change, Origin, TurnFailed, covers, turn_key
-from ebbing.stores import Repository
+from ebbing.stores import Found, View
 
 CONFLICT = "this user, session and turn_id were already used for other content"
 MISTAKEN = "it was taken for a repeat of a turn that was being erased: send it again"
 ERASED = "the user was erased after this turn was accepted"
+_LOOK_AGAIN_SECONDS = 1
 
 
 def settles(outcome: Change, origin: Origin | None) -> bool:
@@ -19,9 +21,15 @@ def settles(outcome: Change, origin: Origin | None) -> bool:
     return failed_at.offset >= origin.offset
 
 
+async def applied_digests(view: View, user_id: str, turn_keys: Sequence[str]) -> dict[str, str | None]:
+    """The content digest of those turns that are known to have been applied."""
+    outcomes = Found.of(await view.lookup(user_id, turn_keys)).outcomes
+    return {key: outcome.data.digest for key, outcome in outcomes.items() if outcome.verb == "applied"}
+
+
 class Outcomes:
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
+    def __init__(self, view: View) -> None:
+        self._view = view
         self._watchers: dict[str, list[asyncio.Queue[Change]]] = {}
 
     def observe(self, change: Change) -> None:
@@ -37,24 +45,14 @@ class Outcomes:
         for key in awaited:
             self._watchers.setdefault(key, []).append(queue)
         try:
-            stored = (await self._repository.get(user_id, awaited)).outcomes
-            for outcome in stored.values():
-                queue.put_nowait(outcome)
-            erased = await self._erased(user_id, {k: v[-1] for k, v in awaited.items() if k not in stored})
-            ended: dict[str, Change] = {}
-            pending = awaited.keys() - erased.keys()
-            while pending:
-                outcome = await queue.get()
-                if settles(outcome, awaited[outcome.subject][-1].origin):
-                    ended[outcome.subject] = outcome
-                    pending.discard(outcome.subject)
+            ended = await self._ended(user_id, {key: own[-1] for key, own in awaited.items()}, queue)
         finally:
             for key in awaited:
                 self._watchers[key].remove(queue)
                 if not self._watchers[key]:
                     del self._watchers[key]
-        for turn in erased.values():
-            raise TurnFailed(f"turn {turn.turn_id!r}: {ERASED}")
+        for key in awaited.keys() - ended.keys():
+            raise TurnFailed(f"turn {awaited[key][-1].turn_id!r}: {ERASED}")
         for key, outcome in ended.items():
             if outcome.verb == "failed":
                 raise TurnFailed(f"turn {outcome.data.turn_id!r}: {outcome.data.reason}")
@@ -62,9 +60,28 @@ class Outcomes:
                 raise TurnFailed(f"turn {outcome.data.turn_id!r}: {CONFLICT}")
         return max(outcome.data.seq for outcome in ended.values())
 
-    async def _erased(self, user_id: str, turns: dict[str, After]) -> dict[str, After]:
-        """An erase deletes outcomes too, so these turns may never get another."""
-        if not any(turn.origin for turn in turns.values()):
-            return {}
-        marker = (await self._repository.last_decision(user_id)).ledger.erased
-        return {key: turn for key, turn in turns.items() if turn.origin and covers(marker, turn.origin)}
+    async def _ended(
+        self, user_id: str, waiting: dict[str, After], queue: asyncio.Queue[Change]
+    ) -> dict[str, Change]:
+        """The store is asked again while no event comes, since its first answer may have been behind."""
+        ended: dict[str, Change] = {}
+        while waiting:
+            stored = Found.of(await self._view.lookup(user_id, list(waiting))).outcomes
+            for outcome in stored.values():
+                queue.put_nowait(outcome)
+            # An erase deletes outcomes too, so these turns may never get another.
+            marker = (await self._view.ledger(user_id)).erased
+            waiting = {
+                k: t for k, t in waiting.items() if k in stored or not (t.origin and covers(marker, t.origin))
+            }
+            with suppress(TimeoutError):
+                while waiting:
+                    outcome = (
+                        await asyncio.wait_for(queue.get(), _LOOK_AGAIN_SECONDS)
+                        if queue.empty()
+                        else queue.get_nowait()
+                    )
+                    if (turn := waiting.get(outcome.subject)) and settles(outcome, turn.origin):
+                        ended[outcome.subject] = outcome
+                        del waiting[outcome.subject]
+        return ended

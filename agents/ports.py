@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Protocol
 
-from ebbing.schemas import Change, Command, DeadLetter, Hit
+from ebbing.schemas import Command, DeadLetter, Hit, Origin
 
 Clock = Callable[[], datetime]
 
@@ -18,11 +18,8 @@ class Outbox(Protocol):
 
     async def command(self, commands: Sequence[Command]) -> None: ...
 
-    async def publish(self, user_id: str, changes: Sequence[Change], tombstones: Sequence[str]) -> None:
-        """The changes in order, and then the tombstones."""
-
-    async def published(self, user_id: str, since: datetime) -> list[Change]:
-        """Read a user's changes back."""
+    async def resend(self, origins: Sequence[Origin]) -> None:
+        """Deliver these turns again."""
 
     async def hit(self, hit: Hit) -> None: ...
 

@@ -2,21 +2,22 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+from cachetools import LRUCache
 
 from ebbing.memory import Profile, WorkingSet, embedded_text
 from ebbing.schemas import REEMBEDDED, Change, EbbingError, chunks
-from ebbing.stores import DECODED_AT_ONCE, Found, Repository
+from ebbing.stores import DECODED_AT_ONCE, Found, View
 
 from . import metrics
 from .tasks import Tasks
 
 _EVENT_PATIENCE_SECONDS = 0.25
 _ENTRY_BYTES = 2_000
+_RECENT_USERS = 20_000
 
 
 @dataclass
@@ -25,7 +26,8 @@ class _Entry:
     loaded: bool = False
     seq: int = 0
     """Every change up to here is in `memories`, or its id is in `dirty`."""
-    dirty: set[str] = field(default_factory=set)
+    dirty: dict[str, int] = field(default_factory=dict)
+    """The `seq` of each memory's latest event."""
     size: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     advanced: asyncio.Event = field(default_factory=asyncio.Event)
@@ -34,16 +36,18 @@ class _Entry:
         return self.loaded and self.seq >= seq and not self.dirty and not self.lock.locked()
 
 
-def _fill(memories: WorkingSet, found: Found, keys: Collection[str]) -> None:
-    if keys:
-        memories.put([found.memories[key] for key in keys], np.stack([found.vectors[key] for key in keys]))
+def _fill(memories: WorkingSet, found: Found) -> None:
+    if found.memories:
+        memories.put([*found.memories.values()], np.stack([*found.vectors.values()]))
 
 
 class WorkingSets:
-    def __init__(self, repository: Repository, profile: Profile, max_bytes: int) -> None:
-        self._repository, self._profile, self._max_bytes = repository, profile, max_bytes
+    def __init__(self, view: View, profile: Profile, max_bytes: int) -> None:
+        self._view, self._profile, self._max_bytes = view, profile, max_bytes
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._bytes = 0
+        # An event can arrive before its ledger, and a load in between must not miss it.
+        self._latest: LRUCache[str, int] = LRUCache(_RECENT_USERS)
         self.loads = Tasks()
 
     async def get(self, user_id: str, seq: int) -> tuple[WorkingSet, int]:
@@ -63,27 +67,27 @@ class WorkingSets:
     def observe(self, change: Change) -> None:
         """Events carry no vector, and may repeat: in any doubt the store is asked at the next query."""
         data = change.data
-        if not (entry := self._entries.get(data.user_id)):
+        self._latest[data.user_id] = data.seq
+        if not (entry := self._entries.get(data.user_id)) or data.seq <= entry.seq:
             return
         if change.verb == "erased":
             self._drop(data.user_id)
         elif data.memory_id:
             known, new = entry.memories.get(data.memory_id), data.memory
-            in_order = not entry.lock.locked() and data.seq > entry.seq
+            settled = not (entry.lock.locked() or data.memory_id in entry.dirty)
+            if known and not new:
+                entry.memories.remove([known.id])
             if (
                 known
                 and new
-                and in_order
+                and settled
                 and data.reason != REEMBEDDED
-                and new.seq > known.seq
                 and embedded_text(new) == embedded_text(known)
             ):
                 entry.memories.update(new)
-            else:
-                entry.dirty.add(data.memory_id)
-                if known and not new:
-                    entry.memories.remove([known.id])
-        entry.seq = max(entry.seq, data.seq)
+            elif new or not settled:
+                entry.dirty[data.memory_id] = data.seq
+        entry.seq = data.seq
         entry.advanced.set()
 
     async def _refresh(self, user_id: str, entry: _Entry, seq: int) -> EbbingError | None:
@@ -93,30 +97,34 @@ class WorkingSets:
                     entry.advanced.clear()
                     await entry.advanced.wait()
         async with entry.lock:
-            dirty, entry.dirty = entry.dirty, set()
+            dirty, entry.dirty = entry.dirty, {}
             try:
-                if not entry.loaded or entry.seq < seq or self._entries.get(user_id) is not entry:
-                    await self._load(user_id, entry, seq)
-                elif dirty:
-                    found = await self._repository.get(user_id, dirty)
-                    entry.memories.remove(dirty - found.memories.keys())
-                    _fill(entry.memories, found, found.memories)
+                kept = entry.loaded and entry.seq >= seq and self._entries.get(user_id) is entry
+                if not (kept and await self._patch(user_id, entry, dirty)):
+                    await self._load(user_id, entry, max(seq, entry.seq, self._latest.get(user_id, 0)))
             except EbbingError as error:
-                entry.dirty |= dirty
+                entry.dirty = dirty | entry.dirty
                 return error
             finally:
                 self._account(user_id, entry)
         return None
 
+    async def _patch(self, user_id: str, entry: _Entry, dirty: dict[str, int]) -> bool:
+        """False unless the store gives each memory as of its event, or later."""
+        found = Found.of(await self._view.lookup(user_id, list(dirty)))
+        if any(key not in found.memories or found.memories[key].seq < seq for key, seq in dirty.items()):
+            return False
+        _fill(entry.memories, found)
+        return True
+
     async def _load(self, user_id: str, entry: _Entry, seq: int) -> None:
-        decision = await self._repository.last_decision(user_id)
-        memories, found = WorkingSet(self._profile), await self._repository.memories(user_id)
-        for keys in chunks(list(found.memories), DECODED_AT_ONCE):
-            _fill(memories, found, keys)
+        rows, seq = await self._view.memories(user_id, seq)
+        memories = WorkingSet(self._profile)
+        for part in chunks(rows, DECODED_AT_ONCE):
+            _fill(memories, Found.of(part))
             await asyncio.sleep(0)
-        # Of a decision still in progress, only what the asker has seen published is sure to be stored.
-        stored = min(seq, decision.ledger.seq) if decision.at else decision.ledger.seq
-        entry.memories, entry.loaded, entry.seq = memories, True, max(entry.seq, stored)
+        entry.memories, entry.loaded, entry.seq = memories, True, max(entry.seq, seq)
+        entry.dirty = {key: later for key, later in entry.dirty.items() if later > seq}
 
     def _account(self, user_id: str, entry: _Entry) -> None:
         if self._entries.get(user_id) is entry:

@@ -68,10 +68,14 @@ class Settings(BaseSettings):
     )
 
     weaviate: Url | None = Field(None, description="Weaviate's URL; `https` turns TLS on.")
-    weaviate_grpc_host: str | None = Field(None, description="If not the URL's host.")
-    weaviate_grpc_port: Port = Field(50051, description="Weaviate's gRPC port.")
+    weaviate_grpc_host: str | None = Field(
+        None, description="If not the URL's host, or Weaviate Cloud's for it."
+    )
+    weaviate_grpc_port: Port | None = Field(None, description="If not 50051, or 443 on Weaviate Cloud.")
     weaviate_api_key: SecretStr | None = Field(None, description="Weaviate's API key.")
-    weaviate_replication: PositiveInt = Field(1, description="For a new collection.")
+    weaviate_replication: PositiveInt | None = Field(
+        None, description="For new collections; by default the server's."
+    )
 
     openai_api_key: SecretStr | None = Field(
         None, validation_alias="OPENAI_API_KEY", description="This or the next selects the LLM extractor."
@@ -154,7 +158,7 @@ class Settings(BaseSettings):
 
     @property
     def collection(self) -> str:
-        """Deployments with different prefixes never share a Weaviate collection."""
+        """Deployments with different prefixes never share a Weaviate collection: this begins their names."""
         if self.topic_prefix == "ebbing.":
             return "Ebbing"
         return f"Ebbing_{re.sub(r'[^A-Za-z0-9]', '', self.topic_prefix)}_{digest(self.topic_prefix)[:6]}"

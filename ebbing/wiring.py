@@ -2,9 +2,10 @@
 
 import logging
 import pkgutil
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from typing_extensions import get_protocol_members
@@ -20,12 +21,11 @@ from ebbing.agents import (
     Recall,
     WorkingSets,
     WriteRules,
-    patiently,
     reembed_other_languages,
 )
 from ebbing.models import Embedder, Extractor
 from ebbing.schemas import Misconfigured, Unavailable
-from ebbing.stores import Meta, Repository, Store
+from ebbing.stores import Filing, Store, View
 
 from .profiles.loading import load_profile
 from .settings import Settings, reveal
@@ -33,17 +33,20 @@ from .settings import Settings, reveal
 log = logging.getLogger("ebbing")
 
 
-def weaviate_store(settings: Settings, suffix: str = "") -> "stores.WeaviateStore":
+def weaviate_address(settings: Settings) -> "stores.WeaviateAddress":
     if not settings.weaviate:
         raise Misconfigured("this needs Weaviate: set EBBING_WEAVIATE to its URL")
-    return stores.WeaviateStore(
-        settings.weaviate,
-        settings.collection + suffix,
-        grpc_port=settings.weaviate_grpc_port,
-        grpc_host=settings.weaviate_grpc_host,
-        api_key=reveal(settings.weaviate_api_key),
-        replication=settings.weaviate_replication,
+    key = reveal(settings.weaviate_api_key)
+    return stores.WeaviateAddress(
+        settings.weaviate, settings.weaviate_grpc_host, settings.weaviate_grpc_port, key
     )
+
+
+def weaviate_store(settings: Settings, stack: AsyncExitStack) -> "stores.WeaviateStore":
+    """Not yet connected."""
+    client = stores.WeaviateClient(weaviate_address(settings))
+    stack.push_async_callback(client.close)
+    return stores.WeaviateStore(client, settings.collection, settings.weaviate_replication)
 
 
 def _plugged_in(setting: str, given: Any, protocol: type) -> Any:
@@ -132,19 +135,19 @@ class Wiring:
         except Unavailable as error:
             log.warning("turns will wait for the model: %s", error)
 
-    def repository(self, store: Store, meta: Meta) -> Repository:
-        retention = timedelta(seconds=self._settings.outcome_retention_seconds)
-        return Repository(store, self.profile, retention, meta.seq_floor)
+    @cached_property
+    def filing(self) -> Filing:
+        return Filing(self.profile, timedelta(seconds=self._settings.outcome_retention_seconds))
 
-    def extract(self, repository: Repository, outbox: Outbox) -> Extract:
+    def extract(self, view: View, outbox: Outbox) -> Extract:
         known = None
         if self.extractor.reads_memories:
-            cache = WorkingSets(repository, self.profile, int(self._settings.cache_mb * 2**20) // 4)
+            cache = WorkingSets(view, self.profile, int(self._settings.cache_mb * 2**20) // 4)
             self._stack.push_async_callback(cache.loads.stop)
             known = KnownMemories(cache, self.embedder, self._clock)
-        return Extract(self.extractor, known, repository, outbox, self.profile, self._clock)
+        return Extract(self.extractor, known, view, outbox, self.profile, self._clock)
 
-    def consolidate(self, repository: Repository, outbox: Outbox) -> Consolidate:
+    def consolidate(self, store: Store, outbox: Outbox) -> Consolidate:
         settings = self._settings
         rules = WriteRules(
             profile=self.profile,
@@ -152,26 +155,19 @@ class Wiring:
             source=settings.source,
             erasure_delay=settings.topics.erasure_delay if settings.kafka else timedelta(0),
         )
-        agent = Consolidate(self.extractor, self.embedder, repository, outbox, rules, self._clock)
-        self._stack.push_async_callback(agent.committer.commits.stop, 2)
-        return agent
+        return Consolidate(self.extractor, self.embedder, store, outbox, rules, self._clock)
 
-    def recall(self, repository: Repository) -> Recall:
+    def recall(self, view: View) -> Recall:
         cache_bytes = int(self._settings.cache_mb * 2**20)
-        agent = Recall(
-            self.embedder, repository, self.profile, self._settings.policy, cache_bytes, self._clock
-        )
+        agent = Recall(self.embedder, view, self.profile, self._settings.policy, cache_bytes, self._clock)
         self._stack.push_async_callback(agent.working_sets.loads.stop)
         return agent
 
-    async def migrate(self, store: Store, outbox: Outbox) -> None:
-        if isinstance(embedder := self.embedder, models.MiniLM):
-            await patiently(
-                reembed_other_languages,
-                store,
-                outbox,
-                embedder.reads_as_english if embedder.multilingual else None,
-            )
+    def reembedding(self, view: View, outbox: Outbox) -> Callable[[Iterable[str]], Awaitable[None]] | None:
+        """None unless a second model embeds the languages that MiniLM cannot read."""
+        if isinstance(self.embedder, models.MiniLM) and self.embedder.multilingual:
+            return partial(reembed_other_languages, view, outbox, self.embedder)
+        return None
 
-    def evict(self, repository: Repository, outbox: Outbox) -> Evict:
-        return Evict(repository, outbox, self._clock)
+    def evict(self, view: View, outbox: Outbox) -> Evict:
+        return Evict(view, outbox, self._clock)

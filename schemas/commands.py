@@ -76,12 +76,10 @@ class Sweep(Message):
 
 
 class Repair(Message):
-    """A writer that had been overtaken may have written old states of these keys."""
+    """A reader has found this user's rows in the store to be behind the log."""
 
     kind: Literal["repair"] = "repair"
     user_id: str
-    keys: tuple[str, ...]
-    since: datetime
 
 
 class Reembed(Message):

@@ -95,10 +95,11 @@ class TurnHeader(Record):
     digest: str
     origin: Origin
     traceparent: str | None = None
+    known_as: str | None = Field(None, description="Its key, once an erase has taken its session's id.")
 
     @cached_property
     def key(self) -> str:
-        return turn_key(self.user_id, self.session_id, self.turn_id)
+        return self.known_as or turn_key(self.user_id, self.session_id, self.turn_id)
 
 
 class AcceptedTurn(Record):

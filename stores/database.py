@@ -19,6 +19,7 @@ class FolderInUse(Misconfigured):
 
 class Database:
     def __init__(self, folder: Path) -> None:
+        self._within = False
         self._lock = FileLock(folder / "ebbing.lock", timeout=0, thread_local=False)
         try:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -39,8 +40,15 @@ class Database:
 
     @contextmanager
     def transaction(self, *, sync: bool = False) -> Iterator[sqlite3.Connection]:
-        """Any commit survives a crash. With `sync`, it and all before it survive a power cut too."""
+        """Any commit survives a crash. With `sync`, it and all before it survive a power cut too.
+
+        Within another transaction, it is part of that one.
+        """
+        if self._within:
+            yield self._connection
+            return
         try:
+            self._within = True
             if sync:
                 self._connection.execute("PRAGMA synchronous = FULL")
             try:
@@ -51,6 +59,8 @@ class Database:
                     self._connection.execute("PRAGMA synchronous = NORMAL")
         except sqlite3.OperationalError as error:
             raise Unavailable(f"SQLite: {error}") from error
+        finally:
+            self._within = False
 
     def query(self, sql: str, *parameters: Any) -> list[Any]:
         with self.transaction() as connection:

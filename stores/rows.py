@@ -1,11 +1,16 @@
-"""The small protocol that Weaviate and SQLite both meet: rows of JSON, shelved by user and kind."""
+"""Rows of JSON, shelved by user and kind, and what the agents need of a store that holds them."""
 
-from collections.abc import AsyncIterator, Sequence
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from ebbing.models import Vectors
 
-Kind = Literal["active", "closed", "outcome", "note", "ledger", "spent", "meta"]
+from .records import Decision, Family, Kind, Ledger
+
+FAMILY: dict[Kind, Family] = {"active": "memory", "closed": "memory", "outcome": "outcome", "note": "note"}
+MEMORIES: tuple[Kind, ...] = ("active", "closed")
 
 
 class Row(NamedTuple):
@@ -13,47 +18,74 @@ class Row(NamedTuple):
     key: str
     kind: Kind
     body: str
-    position: int = 0
-    """Unique among the user's rows of one kind, and higher for later writes."""
+    """Empty if only its heading was read."""
+    version: int = 0
+    """The `seq` of its event, or for a note the number of its decision."""
     due: float | None = None
     tags: tuple[str, ...] = ()
     vector: Vectors | None = None
+    gone: bool = False
+    """A marker, which outranks the key's earlier versions."""
+    id: int = 0
+    """In Weaviate: see `versions.identified`."""
+
+
+class UserRows(Protocol):
+    """One user's rows, exactly as of `ledger`."""
+
+    @property
+    def ledger(self) -> Ledger: ...
+
+    async def get(self, keys: Sequence[str]) -> list[Row]: ...
+
+    async def scan(self, kinds: Sequence[Kind]) -> list[Row]:
+        """By version."""
+
+    async def keys(self) -> dict[str, Kind]: ...
+
+    async def tagged(self, tags: Sequence[str]) -> list[Row]: ...
+
+    async def nearest(self, kind: Kind, vectors: Vectors, limit: int, floor: float) -> list[Row]:
+        """For each vector the `limit` closest rows with a cosine of `floor` or more, each row once."""
+
+    async def due(self, now: float, limit: int) -> list[Row]: ...
 
 
 class Store(Protocol):
-    """Every call raises `Unavailable` when the store is. Rows come back without `due` and `tags`."""
+    """For the one who decides. Every call raises `Unavailable` when waiting may help."""
 
-    async def get(self, user_id: str, keys: Sequence[str]) -> list[Row]: ...
+    async def open(self, user_id: str) -> UserRows: ...
 
-    async def scan(self, user_id: str, kinds: Sequence[Kind]) -> list[Row]:
-        """All of the user's rows of these kinds, by position."""
+    async def commit(self, decision: Decision) -> bool:
+        """On return it is stored and published. False if the user has changed: open them and decide again.
 
-    def everything(self) -> AsyncIterator[Row]:
-        """Every user's rows, without vectors, a page in memory at a time."""
+        After `Unavailable` it has happened either wholly or not at all, and `open` shows which.
+        """
 
-    async def tagged(self, user_id: str, tags: Sequence[str]) -> list[Row]: ...
+    async def repair(self, user_id: str) -> None:
+        """A reader has found the user's rows to be behind."""
 
-    async def nearest(
-        self, user_id: str, kind: Kind, vectors: Vectors, limit: int, floor: float
-    ) -> list[Row]:
-        """For each vector the `limit` closest rows with a cosine of `floor` or more, each row once."""
 
-    async def due(self, user_id: str, now: float, limit: int) -> list[Row]:
-        """The user's rows that are due, other than `spent` ones."""
+class View(Protocol):
+    """For those who only read."""
 
-    async def due_users(self, now: float, limit: int) -> list[str]:
-        """The owners of up to `limit` such rows."""
+    async def ledger(self, user_id: str) -> Ledger: ...
 
-    async def create(self, row: Row) -> bool:
-        """Write the row unless its key is taken."""
+    async def memories(self, user_id: str, seq: int = 0) -> tuple[list[Row], int]:
+        """Exactly the user's memories as of the `seq` returned, which is at least the one given if that exists."""
 
-    async def put(self, *stages: Sequence[Row]) -> None:
-        """Upsert, durably. No row is visible before all those of earlier stages."""
+    async def lookup(self, user_id: str, keys: Sequence[str]) -> list[Row]:
+        """A quick look, which may miss a key or give an older version of it, though never an erased one."""
 
-    async def half_written(self, rows: Sequence[Row]) -> list[str]:
-        """Of one user's rows that have a `due`, the keys of those that are stored but missing from an index."""
+    async def due_users(self, now: float, limit: int) -> list[str]: ...
 
-    async def delete(self, user_id: str, keys: Sequence[str]) -> None: ...
+    def users(self) -> Iterator[str]:
+        """Everyone who has had a decision."""
 
-    async def prune(self, now: float) -> None:
-        """Delete the `spent` rows that are due."""
+
+def closest(keys: Sequence[str], stored: Vectors, vectors: Vectors, limit: int, floor: float) -> list[str]:
+    """What `nearest` chooses, given a row of `stored` for each key."""
+    count = min(limit, len(keys))
+    cosines = (np.vecdot(stored, vector) for vector in vectors)  # `@` would leave BLAS's threads spinning
+    chosen = {i for line in cosines for i in np.argpartition(line, -count)[-count:] if line[i] >= floor}
+    return [keys[i] for i in sorted(chosen)]

@@ -1,7 +1,7 @@
-"""The embedded store."""
+"""The embedded store. A decision is one transaction, so a key has only its latest version."""
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,10 @@ import numpy as np
 from ebbing.models import Vectors
 
 from .database import Database
-from .rows import Kind, Row
+from .filing import Filing
+from .meta import META_KEY, NO_USER, known_format
+from .records import Decision, Kind, Ledger, Meta
+from .rows import FAMILY, MEMORIES, Row, closest
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS rows (
@@ -18,47 +21,136 @@ CREATE TABLE IF NOT EXISTS rows (
 );
 CREATE INDEX IF NOT EXISTS rows_by_kind ON rows (user_id, kind, position);
 CREATE INDEX IF NOT EXISTS rows_by_tag ON rows (user_id, tags) WHERE tags IS NOT NULL;
-CREATE INDEX IF NOT EXISTS rows_by_due ON rows (kind = 'spent', due) WHERE due IS NOT NULL;
+CREATE INDEX IF NOT EXISTS rows_due ON rows (due) WHERE due IS NOT NULL;
 CREATE INDEX IF NOT EXISTS rows_by_user_due ON rows (user_id, due) WHERE due IS NOT NULL;
 """
 _ANY = "(SELECT value FROM json_each(?))"
-_VALUES = "INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_REPLACE = "REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_LEDGER = "ledger"
 
 
 def _columns(row: Row) -> tuple[Any, ...]:
     vector = None if row.vector is None else row.vector.tobytes()
     tags = json.dumps(row.tags) if row.tags else None
-    return row.user_id, row.key, row.kind, row.position, row.due, tags, vector, row.body
+    return row.user_id, row.key, row.kind, row.version, row.due, tags, vector, row.body
+
+
+class _UserRows:
+    def __init__(self, database: Database, user_id: str) -> None:
+        self._db, self._user_id = database, user_id
+
+    @property
+    def ledger(self) -> Ledger:
+        found = self._db.query("SELECT body FROM rows WHERE user_id = ? AND key = ?", self._user_id, _LEDGER)
+        return Ledger.model_validate_json(found[0][0]) if found else Ledger(user_id=self._user_id)
+
+    def _select(self, condition: str, *parameters: Any) -> list[Row]:
+        sql = f"SELECT key, kind, body, position, vector FROM rows WHERE user_id = ? AND {condition}"
+        return [
+            Row(
+                self._user_id,
+                key,
+                kind,
+                body,
+                version,
+                None,
+                (),
+                vector and np.frombuffer(vector, np.float32),
+            )
+            for key, kind, body, version, vector in self._db.query(sql, self._user_id, *parameters)
+            if kind in FAMILY
+        ]
+
+    async def get(self, keys: Sequence[str]) -> list[Row]:
+        return self._select(f"key IN {_ANY}", json.dumps(list(keys)))
+
+    async def scan(self, kinds: Sequence[Kind]) -> list[Row]:
+        return sorted(self._select(f"kind IN {_ANY}", json.dumps(kinds)), key=lambda row: row.version)
+
+    async def keys(self) -> dict[str, Kind]:
+        found = self._db.query("SELECT key, kind FROM rows WHERE user_id = ?", self._user_id)
+        return {key: kind for key, kind in found if kind in FAMILY}
+
+    async def tagged(self, tags: Sequence[str]) -> list[Row]:
+        condition = f"tags IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(tags) WHERE value IN {_ANY})"
+        return self._select(condition, json.dumps(list(tags))) if tags else []
+
+    async def nearest(self, kind: Kind, vectors: Vectors, limit: int, floor: float) -> list[Row]:
+        found = self._db.query(
+            "SELECT key, vector FROM rows WHERE user_id = ? AND kind = ?", self._user_id, kind
+        )
+        if not found:
+            return []
+        keys, blobs = zip(*found, strict=True)
+        stored = np.frombuffer(b"".join(blobs), np.float32).reshape(len(keys), -1)
+        return await self.get(closest(keys, stored, vectors, limit, floor))
+
+    async def due(self, now: float, limit: int) -> list[Row]:
+        return self._select("due <= ? LIMIT ?", now, limit)
 
 
 class SQLiteStore:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    """Both a `Store` and a `View`."""
+
+    def __init__(self, database: Database, filing: Filing) -> None:
+        self._db, self._filing = database, filing
         database.define(_SCHEMA)
 
-    def _select(self, user_id: str, condition: str, *parameters: Any) -> list[Row]:
-        sql = f"SELECT key, kind, body, position, vector FROM rows WHERE user_id = ? AND {condition}"
-        return [
-            Row(user_id, key, kind, body, position, None, (), vector and np.frombuffer(vector, np.float32))
-            for key, kind, body, position, vector in self._db.query(sql, user_id, *parameters)
-        ]
+    @property
+    def meta(self) -> Meta | None:
+        found = self._db.query("SELECT body FROM rows WHERE user_id = ? AND key = ?", NO_USER, META_KEY)
+        return Meta.model_validate_json(known_format(found[0][0])) if found else None
 
-    async def get(self, user_id: str, keys: Sequence[str]) -> list[Row]:
-        return self._select(user_id, f"key IN {_ANY}", json.dumps(list(keys)))
+    def describe(self, meta: Meta) -> None:
+        self._db.query(_REPLACE, NO_USER, META_KEY, "meta", 0, None, None, None, meta.model_dump_json())
 
-    async def scan(self, user_id: str, kinds: Sequence[Kind]) -> list[Row]:
-        rows = self._select(user_id, f"kind IN {_ANY}", json.dumps(kinds))
-        return sorted(rows, key=lambda row: row.position)
+    async def open(self, user_id: str) -> _UserRows:
+        return _UserRows(self._db, user_id)
 
-    async def everything(self) -> AsyncIterator[Row]:
-        sql = "SELECT user_id, key, kind, body, position, rowid FROM rows WHERE rowid > ? ORDER BY rowid LIMIT 500"
-        after = 0
-        while page := self._db.query(sql, after):
-            after = page[-1][-1]
-            for columns in page:
-                yield Row(*columns[:-1])
+    async def commit(self, decision: Decision) -> bool:
+        self.write(decision)
+        return True  # its one writer holds the user's lock
 
-    async def reembed(self, embed: Callable[[list[str]], Awaitable[Vectors]], meta: Row) -> int:
+    def write(self, decision: Decision) -> None:
+        ledger, due = decision.ledger, self._filing.cap_due(decision)
+        own = (
+            ledger.user_id,
+            _LEDGER,
+            "ledger",
+            0,
+            due,
+            None,
+            None,
+            ledger.model_dump_json(exclude_defaults=True),
+        )
+        with self._db.transaction() as connection:
+            if decision.deleted:
+                sql = f"DELETE FROM rows WHERE user_id = ? AND key IN {_ANY}"
+                connection.execute(sql, (ledger.user_id, json.dumps(decision.deleted)))
+            connection.executemany(_REPLACE, [own, *map(_columns, self._filing.rows(decision))])
+
+    async def repair(self, user_id: str) -> None:
+        """It cannot be behind."""
+
+    async def ledger(self, user_id: str) -> Ledger:
+        return _UserRows(self._db, user_id).ledger
+
+    async def memories(self, user_id: str, seq: int = 0) -> tuple[list[Row], int]:
+        rows = _UserRows(self._db, user_id)
+        return await rows.scan(MEMORIES), rows.ledger.seq
+
+    async def lookup(self, user_id: str, keys: Sequence[str]) -> list[Row]:
+        return await _UserRows(self._db, user_id).get(keys)
+
+    async def due_users(self, now: float, limit: int) -> list[str]:
+        sql = "SELECT user_id FROM rows WHERE due <= ? LIMIT ?"
+        return list(dict.fromkeys(user_id for (user_id,) in self._db.query(sql, now, limit)))
+
+    def users(self, kinds: Sequence[str] = ("ledger",)) -> Iterator[str]:
+        sql = f"SELECT DISTINCT user_id FROM rows WHERE kind IN {_ANY} ORDER BY user_id"
+        return (user_id for (user_id,) in self._db.query(sql, json.dumps(kinds)))
+
+    async def reembed(self, embed: Callable[[list[str]], Awaitable[Vectors]], meta: Meta) -> int:
         """Replace every vector, given its row's body, and write `meta`: all of it or none."""
         sql = "SELECT rowid, body FROM rows WHERE rowid > ? AND vector IS NOT NULL ORDER BY rowid LIMIT 500"
         after = count = 0
@@ -70,53 +162,5 @@ class SQLiteStore:
                     [(vector.tobytes(), rowid) for vector, (rowid, _) in zip(vectors, page, strict=True)],
                 )
                 after, count = page[-1][0], count + len(page)
-            connection.execute(f"REPLACE {_VALUES}", _columns(meta))
+            self.describe(meta)
         return count
-
-    def users(self) -> list[str]:
-        sql = "SELECT DISTINCT user_id FROM rows WHERE kind IN ('active', 'closed') ORDER BY user_id"
-        return [user_id for (user_id,) in self._db.query(sql)]
-
-    async def tagged(self, user_id: str, tags: Sequence[str]) -> list[Row]:
-        condition = f"tags IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(tags) WHERE value IN {_ANY})"
-        return self._select(user_id, condition, json.dumps(list(tags)))
-
-    async def nearest(
-        self, user_id: str, kind: Kind, vectors: Vectors, limit: int, floor: float
-    ) -> list[Row]:
-        found = self._db.query("SELECT key, vector FROM rows WHERE user_id = ? AND kind = ?", user_id, kind)
-        if not found:
-            return []
-        keys, blobs = zip(*found, strict=True)
-        stored = np.frombuffer(b"".join(blobs), np.float32).reshape(len(keys), -1)
-        count = min(limit, len(keys))
-        cosines = (np.vecdot(stored, vector) for vector in vectors)  # `@` would leave BLAS's threads spinning
-        closest = {
-            keys[i] for line in cosines for i in np.argpartition(line, -count)[-count:] if line[i] >= floor
-        }
-        return await self.get(user_id, list(closest))
-
-    async def due(self, user_id: str, now: float, limit: int) -> list[Row]:
-        return self._select(user_id, "due <= ? AND kind != 'spent' LIMIT ?", now, limit)
-
-    async def due_users(self, now: float, limit: int) -> list[str]:
-        sql = "SELECT user_id FROM rows WHERE (kind = 'spent') = 0 AND due <= ? LIMIT ?"
-        return list(dict.fromkeys(user_id for (user_id,) in self._db.query(sql, now, limit)))
-
-    async def create(self, row: Row) -> bool:
-        return bool(self._db.query(f"INSERT OR IGNORE {_VALUES} RETURNING 1", *_columns(row)))
-
-    async def put(self, *stages: Sequence[Row]) -> None:
-        with self._db.transaction() as connection:
-            connection.executemany(f"REPLACE {_VALUES}", [_columns(row) for rows in stages for row in rows])
-
-    async def half_written(self, rows: Sequence[Row]) -> list[str]:
-        return []  # a write is one transaction
-
-    async def delete(self, user_id: str, keys: Sequence[str]) -> None:
-        self._db.query(
-            f"DELETE FROM rows WHERE user_id = ? AND key IN {_ANY}", user_id, json.dumps(list(keys))
-        )
-
-    async def prune(self, now: float) -> None:
-        self._db.query("DELETE FROM rows WHERE (kind = 'spent') = 1 AND due <= ?", now)

@@ -3,6 +3,10 @@ from .apps.evict import define_evict as define_evict
 from .apps.extract import define_extract as define_extract
 from .apps.recall import define_recall as define_recall
 from .apps.reinforce import define_reinforce as define_reinforce
+from .commit.owner import Owner as Owner
+from .commit.owners import Owners as Owners
+from .commit.parts import Parts as Parts
+from .commit.upgrade import Former as Former
 from .kafka.addressing import PARTITION_HEADER as PARTITION_HEADER
 from .kafka.admin import check_partitions as check_partitions
 from .kafka.admin import check_topics as check_topics
@@ -16,9 +20,12 @@ from .kafka.admin import topic_names as topic_names
 from .kafka.admin import was_repartitioned as was_repartitioned
 from .kafka.connection import Connection as Connection
 from .kafka.drift import duration as duration
+from .kafka.log import Follower as Follower
+from .kafka.log import KafkaLog as KafkaLog
 from .kafka.logs import changes_in as changes_in
 from .kafka.logs import dead_letters as dead_letters
 from .kafka.logs import hit_counts as hit_counts
+from .kafka.markers import Markers as Markers
 from .kafka.outbox import KafkaOutbox as KafkaOutbox
 from .kafka.reader import Reader as Reader
 from .kafka.replying import Replier as Replier

@@ -9,6 +9,7 @@ from ebbing.schemas import MAX_RECORD_BYTES
 
 ORIGIN_HEADER = "ebbing-origin"
 """On a retried dead letter: where it was first accepted, as JSON."""
+_AUDIT_SETTINGS = ("min.compaction.lag.ms", "delete.retention.ms")
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Topics:
         """A tombstone's segment closes at the first keep-alive after `segment`, and then has its lag to run."""
         return max(self.retention, self.erasure_target) + 2 * self.segment + self.broker_delay
 
+    @property
+    def rewrite_after(self) -> timedelta:
+        """Weaviate's rewrite begins this long after an erase, and has the rest of the delay to finish."""
+        return self.erasure_target / 2
+
     def allows_reply(self, topic: str) -> bool:
         fixed = (self["replies"], self["queries.reply"], self["requests.reply"])
         return topic in fixed or topic.startswith(self["replies."])
@@ -84,6 +90,9 @@ class Topics:
             "max.compaction.lag.ms": _ms(self.erasure_target),
             "delete.retention.ms": _ms(self.audit_window),
         }
+        # These need only their latest records, and `ledgers` is read whole at every start.
+        latest = {key: value for key, value in compacted.items() if key not in _AUDIT_SETTINGS}
+        latest["segment.ms"] = _ms(min(self.segment, timedelta(hours=1)))
         counts = self._kept_for(min(self.retention, timedelta(days=1)))
         specs = {
             **dict.fromkeys(
@@ -94,6 +103,7 @@ class Topics:
             ),
             "queries": Spec(self.partitions, passing),
             "changes": Spec(self.partitions, compacted),
+            **dict.fromkeys(["decisions", "ledgers"], Spec(self.partitions, latest)),
             "dead-letters": Spec(1, work),
             "hits": Spec(self.partitions, counts),
             "reinforce-hits-changelog": Spec(self.partitions, counts | {"cleanup.policy": "compact,delete"}),

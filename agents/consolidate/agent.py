@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
-from ebbing.memory import Profile, Reconciliation, Step
+from ebbing.memory import Profile, Reconciliation, Step, clear_text_caches
 from ebbing.models import Embedder, Extractor
 from ebbing.schemas import (
     MAX_RECORD_BYTES,
@@ -16,6 +17,7 @@ from ebbing.schemas import (
     EbbingError,
     Erase,
     Fault,
+    Hit,
     Invalid,
     Learn,
     NotFound,
@@ -29,14 +31,13 @@ from ebbing.schemas import (
     Sweep,
     covers,
 )
-from ebbing.stores import Found, Note, Repository
+from ebbing.stores import Decision, Found, Note, Repository, Store
 
 from .. import metrics
 from ..failures import isolating
 from ..outcomes import CONFLICT, ERASED, MISTAKEN, settles
 from ..pacing import Pacer
 from ..ports import Clock, Outbox
-from .commit import Committer
 from .learning import Learner, Proposal, session_key, surroundings
 from .maintenance import Maintenance
 from .model_waits import Embeddings, NotYet
@@ -96,7 +97,7 @@ def _earlier_answer(pending: PendingDecision, command: Perform) -> Reply | None:
 
 def _answer(pending: PendingDecision, command: Perform, outcome: Receipt | EbbingError) -> Reply:
     reply = Reply(result=outcome) if isinstance(outcome, Receipt) else Reply(error=Fault.of(outcome))
-    pending.note(Note(key=command.key, at=pending.now, reply=reply))
+    pending.note(Note(key=command.key, at=pending.now, reply=reply, spared=pending.spared))
     return reply
 
 
@@ -112,17 +113,14 @@ class Consolidate:
         self,
         extractor: Extractor,
         embedder: Embedder,
-        repository: Repository,
+        store: Store,
         outbox: Outbox,
         rules: WriteRules,
         clock: Clock,
     ) -> None:
-        self._extractor, self._embedder, self._repository = extractor, embedder, repository
+        self._extractor, self._embedder, self._store = extractor, embedder, store
         self._outbox, self._rules, self._clock = outbox, rules, clock
-        self.committer = Committer(repository, outbox, embedder, clock)
         self._proposer = Proposer(extractor, embedder, rules.profile)
-        self._requests = Requests(repository, rules.profile, rules.erasure_delay)
-        self._maintenance = Maintenance(repository, outbox, embedder, rules.profile)
         self._pacer = Pacer()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -141,33 +139,49 @@ class Consolidate:
         if isinstance(first, Perform):
             return [await self._perform(first)]
         if isinstance(first, Repair):
-            await self._transact(first.user_id, lambda pending: self._maintenance.repair(pending, first))
-        elif isinstance(first, Reembed):
-            embeddings = Embeddings(self._embedder)
-            await self._transact(
-                first.user_id, lambda pending: self._maintenance.reembed(pending, first, embeddings)
-            )
-        elif isinstance(first, Sweep):
-            await self._transact(first.user_id, self._maintenance.sweep)
+            await self._store.repair(first.user_id)
         else:
-            hits = cast(Sequence[Reinforce], group)
-            await self._transact(first.user_id, lambda pending: self._maintenance.reinforce(pending, hits))
+            await self._transact(first.user_id, partial(self._maintain, group, Embeddings(self._embedder)))
         return [None] * len(group)
 
-    async def _transact(self, user_id: str, decide: Callable[[PendingDecision], Awaitable[T]]) -> T:
+    async def _maintain(
+        self,
+        group: Sequence[Command],
+        embeddings: Embeddings,
+        pending: PendingDecision,
+        repository: Repository,
+    ) -> None:
+        maintenance = Maintenance(repository, self._rules.profile)
+        if isinstance(group[0], Reembed):
+            await maintenance.reembed(pending, group[0], embeddings)
+        elif isinstance(group[0], Sweep):
+            await maintenance.sweep(pending)
+        else:
+            await maintenance.reinforce(pending, cast(Sequence[Reinforce], group))
+
+    async def _transact(
+        self, user_id: str, decide: Callable[[PendingDecision, Repository], Awaitable[T]]
+    ) -> T:
         lock = self._locks.setdefault(user_id, asyncio.Lock())
         while True:
             try:
                 async with lock:
-                    pending = PendingDecision(
-                        await self.committer.open(user_id), self._clock(), self._rules.source
-                    )
-                    result = await decide(pending)
-                    decision = pending.decision()
-                    if not decision or await self.committer.commit(decision, pending.known.vectors):
+                    repository = Repository(await self._store.open(user_id))
+                    pending = PendingDecision(repository.ledger, self._clock(), self._rules.source)
+                    result = await decide(pending, repository)
+                    if not (decision := pending.decision()) or await self._commit(decision):
                         return result
             except NotYet as need:
                 await need.fetch()
+
+    async def _commit(self, decision: Decision) -> bool:
+        if not await self._store.commit(decision):
+            return False
+        for change in decision.changes:
+            metrics.DECISIONS.labels(change.type).inc()
+        if any(change.verb in ("erased", "forgotten") for change in decision.changes):
+            clear_text_caches()
+        return True
 
     async def _learn(self, commands: Sequence[Learn | Perform]) -> list[Reply | None]:
         proposals = await self._proposer.propose(commands)
@@ -176,11 +190,11 @@ class Consolidate:
         verdicts = Verdicts(self._extractor)
         reads: dict[int, Found] = {}  # still good after the judge, unless the user has changed meanwhile
 
-        async def decide(pending: PendingDecision) -> list[Reply | None]:
+        async def decide(pending: PendingDecision, repository: Repository) -> list[Reply | None]:
             rules = self._rules
             number = pending.ledger.number
             if number not in reads:
-                reads[number] = await surroundings(self._repository, pending.ledger, keys, flat)
+                reads[number] = await surroundings(repository, keys, flat)
             pending.read(reads[number])
             learner = Learner(pending, flat, rules.profile, rules.reconciliation, verdicts)
             replies = [
@@ -222,6 +236,7 @@ class Consolidate:
                 pending.outcome(turn, "failed", outcome.data.reason)
         else:
             for proposal in proposals:
+                await self._pacer.pause()
                 learner.learn(proposal)
             pending.outcome(turn, "applied", f"facts: {len(proposals)}")
         return None
@@ -230,18 +245,28 @@ class Consolidate:
         embeddings = Embeddings(self._embedder)
         danger = await self._proposer.danger_in(command)
 
-        async def decide(pending: PendingDecision) -> Reply:
-            pending.read(await self._repository.get(pending.user_id, [command.key]))
-            if earlier := _earlier_answer(pending, command):
-                return earlier
-            try:
-                return _answer(
-                    pending, command, await self._requests.perform(pending, command, embeddings, danger)
-                )
-            except (NotFound, Invalid) as refusal:
-                return _answer(pending, command, refusal)
+        async def decide(pending: PendingDecision, repository: Repository) -> tuple[Reply, Note | None]:
+            pending.read(await repository.get([command.key]))
+            if not (reply := _earlier_answer(pending, command)):
+                requests = Requests(repository, self._rules.profile, self._rules.erasure_delay)
+                try:
+                    reply = _answer(
+                        pending, command, await requests.perform(pending, command, embeddings, danger)
+                    )
+                except (NotFound, Invalid) as refusal:
+                    reply = _answer(pending, command, refusal)
+            return reply, pending.known.notes.get(command.key)
 
-        return await self._transact(command.user_id, decide)
+        reply, note = await self._transact(command.user_id, decide)
+        if note and isinstance(command.request, Erase):
+            await self._follow_erase(command.user_id, note)
+        return reply
+
+    async def _follow_erase(self, user_id: str, note: Note) -> None:
+        """Done again at each delivery, since a crash may have come between the commit and this."""
+        await self._outbox.hit(Hit(user_id=user_id, request_id=note.key, at=note.at, erased=True))
+        if note.spared:
+            await self._outbox.resend(note.spared)
 
     async def _give_up(self, command: Command, cause: str) -> Reply | None:
         if not isinstance(command, Learn | Perform):

@@ -1,6 +1,5 @@
 """Decides what new facts do to a user's memories: add, confirm, supersede or hide."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -24,7 +23,7 @@ from ebbing.memory import (
 )
 from ebbing.models import Vectors
 from ebbing.schemas import Finding, HistoryEntry, Learn, Memory, Origin, Seen, covers, digest
-from ebbing.stores import SHORTLIST_FLOOR, Found, Ledger, Repository
+from ebbing.stores import SHORTLIST_FLOOR, Found, Repository
 
 from .forgetting import hide
 from .pending_decision import PendingDecision, new_id
@@ -68,28 +67,22 @@ def _named(finding: Finding) -> list[str]:
     return [*finding.replaces, *filter(None, [finding.repeats])]
 
 
-async def surroundings(
-    repository: Repository, ledger: Ledger, keys: Sequence[str], proposals: Sequence[Proposal]
-) -> Found:
+async def surroundings(repository: Repository, keys: Sequence[str], proposals: Sequence[Proposal]) -> Found:
     """The rows under `keys`, and the neighbours of all the proposals."""
+    ledger = repository.ledger
     if not ledger.number:
         return Found()
+    found = await repository.get([*keys, *(key for proposal in proposals for key in _named(proposal.fact))])
     if not proposals:
-        return await repository.get(ledger.user_id, keys)
+        return found
     if any(proposal.fact.forget for proposal in proposals):  # it may be about a memory of any age or status
-        return await repository.get(ledger.user_id, keys) | await repository.memories(ledger.user_id)
-    keys = [*keys, *(key for proposal in proposals for key in _named(proposal.fact))]
+        return found | await repository.memories()
     earliest = min(proposal.statement.at for proposal in proposals)
-    by_key, neighbours = await asyncio.gather(
-        repository.get(ledger.user_id, keys),
-        repository.neighbours(
-            ledger,
-            np.stack([proposal.vector for proposal in proposals]),
-            {proposal.fact.attribute for proposal in proposals if proposal.fact.attribute},
-            closed=ledger.closed_until is not None and earliest < ledger.closed_until,
-        ),
+    return found | await repository.neighbours(
+        np.stack([proposal.vector for proposal in proposals]),
+        {proposal.fact.attribute for proposal in proposals if proposal.fact.attribute},
+        closed=ledger.closed_until is not None and earliest < ledger.closed_until,
     )
-    return by_key | neighbours
 
 
 class Learner:

@@ -7,7 +7,17 @@ from typing import Any
 from uuid import UUID
 
 from ebbing.memory import evictable
-from ebbing.schemas import Change, ChangeData, Memory, Offsets, TurnHeader, digest, erasure_key
+from ebbing.schemas import (
+    Change,
+    ChangeData,
+    Memory,
+    Offsets,
+    Origin,
+    TurnHeader,
+    covers,
+    digest,
+    erasure_key,
+)
 from ebbing.stores import Decision, Found, Ledger, Note
 
 _VERSION = 14
@@ -46,6 +56,8 @@ class PendingDecision:
         self.traceparent: str | None = None
         self.forced = False
         """Whether to commit even with nothing in it, so that the ledger is written again."""
+        self.spared: tuple[Origin, ...] = ()
+        """The turns that an erase takes with it, though they were accepted after it."""
         self._counts = Counter(ledger.counts)
         self._changes: list[Change] = []
         self._notes: list[Note] = []
@@ -105,14 +117,16 @@ class PendingDecision:
         self._deleted |= dict.fromkeys(keys, published)
 
     def outcome(self, turn: TurnHeader, verb: str, reason: str) -> None:
-        identity = {"turn_id": turn.turn_id, "session_id": turn.session_id, "origin": turn.origin}
+        """An erased turn's outcome outlives the erase, so it does not name the session."""
+        session_id = None if covers(self.ledger.erased, turn.origin) else turn.session_id
+        identity = {"turn_id": turn.turn_id, "session_id": session_id, "origin": turn.origin}
         content = turn.digest if verb == "applied" else None
         self.known.outcomes[turn.key] = self.emit(
             f"turn.{verb}", turn.key, reason, digest=content, **identity
         )
 
     def note(self, note: Note) -> None:
-        self.known.notes[note.key] = note
+        note = self.known.notes[note.key] = note.changed(number=self.ledger.number + 1)
         self._notes.append(note)
 
     def erase(self, offsets: Offsets) -> None:
@@ -134,6 +148,11 @@ class PendingDecision:
             ),
             at=self.now,
             changes=tuple(self._changes),
+            vectors={
+                key: self.known.vectors[key].tobytes()
+                for key in dict.fromkeys(change.subject for change in self._changes)
+                if key in self.known.memories and key in self.known.vectors
+            },
             notes=tuple(self._notes),
             deleted=tuple(self._deleted),
             tombstones=tuple(key for key, published in self._deleted.items() if published),

@@ -34,6 +34,7 @@ from ebbing.schemas import (
     Pin,
     Receipt,
     Restore,
+    covers,
 )
 from ebbing.stores import Note, Repository
 
@@ -79,7 +80,7 @@ async def with_versions(pending: PendingDecision, repository: Repository, memory
     """The memory and all that it superseded, oldest first."""
     found, generation = {memory.id: memory}, [memory]
     while ids := {key for newer in generation for key in newer.supersedes} - found.keys():
-        pending.read(await repository.get(pending.user_id, ids))
+        pending.read(await repository.get(ids))
         generation = [pending.known.memories[key] for key in ids if key in pending.known.memories]
         found |= {older.id: older for older in generation}
     return sorted(found.values(), key=lambda version: version.created_at)
@@ -137,7 +138,7 @@ class Requests:
         raise Invalid(f"{request.op} is not an operation on stored memories")
 
     async def _target(self, pending: PendingDecision, memory_id: str, required: str | None = None) -> Memory:
-        pending.read(await self._repository.get(pending.user_id, [memory_id]))
+        pending.read(await self._repository.get([memory_id]))
         if not (memory := pending.known.memories.get(memory_id)):
             raise NotFound("this user has no memory with that id")
         status = status_at(memory, pending.now, self._profile)
@@ -157,9 +158,7 @@ class Requests:
     async def _import(self, pending: PendingDecision, request: Import, embeddings: Embeddings) -> Receipt:
         vectors = embeddings.of(request.memories)
         memories = [_owned_by(pending.user_id, memory) for memory in request.memories]
-        pending.read(
-            await self._repository.get(pending.user_id, (m.id for m in (*request.memories, *memories)))
-        )
+        pending.read(await self._repository.get(m.id for m in (*request.memories, *memories)))
         before = len(pending.known.memories)
         for given, memory, vector in zip(request.memories, memories, vectors, strict=True):
             if given.id not in pending.known.memories and memory.id not in pending.known.memories:
@@ -177,7 +176,7 @@ class Requests:
         return receipt(pending, "weakened" if memory.recalled_at else "unchanged", id=memory.id)
 
     async def _end_session(self, pending: PendingDecision, request: EndSession, command: Perform) -> Receipt:
-        found = await self._repository.of_session(pending.user_id, request.session_id)
+        found = await self._repository.of_session(request.session_id)
         pending.read(found)
         for memory in found.memories.values():
             pending.write(
@@ -187,8 +186,12 @@ class Requests:
         return receipt(pending, "ended", count=len(found.memories))
 
     async def _erase(self, pending: PendingDecision, command: Perform) -> Receipt:
-        kinds = await self._repository.keys(pending.user_id)
+        kinds = await self._repository.keys()
+        origins = [outcome.data.origin for outcome in (await self._repository.outcomes()).outcomes.values()]
         pending.erase(command.offsets)
+        pending.spared = tuple(
+            origin for origin in origins if origin and not covers(pending.ledger.erased, origin)
+        )
         for key, kind in kinds.items():
             pending.delete([key], published=kind != "note")
         count = sum(kind in ("active", "closed") for kind in kinds.values())

@@ -20,11 +20,11 @@ from ebbing.schemas import (
     covers,
     encode,
 )
-from ebbing.stores import Repository
+from ebbing.stores import Found, View
 
 from .. import metrics
 from ..failures import isolating, patiently
-from ..outcomes import CONFLICT, MISTAKEN
+from ..outcomes import CONFLICT, MISTAKEN, applied_digests
 from ..pacing import Pacer
 from ..ports import Clock, Outbox
 from .known_memories import KnownMemories
@@ -42,12 +42,12 @@ class Extract:
         self,
         extractor: Extractor,
         known: KnownMemories | None,
-        repository: Repository,
+        view: View,
         outbox: Outbox,
         profile: Profile,
         clock: Clock,
     ) -> None:
-        self._extractor, self._repository, self._outbox = extractor, repository, outbox
+        self._extractor, self._view, self._outbox = extractor, view, outbox
         self._known, self._profile, self._clock = known, profile, clock
         self._recent, self._pacer = RecentTurns(), Pacer()
 
@@ -61,7 +61,7 @@ class Extract:
 
     async def _keep_mistaken(self, repeats: Sequence[AcceptedTurn]) -> None:
         """Consolidate's letter has no text. A topic still has the turn, but an inbox is about to drop it."""
-        found = await self._repository.get(repeats[0].header.user_id, (t.header.key for t in repeats))
+        found = Found.of(await self._view.lookup(repeats[0].header.user_id, [t.header.key for t in repeats]))
         for item in repeats:
             outcome = found.outcomes.get(item.header.key)
             if outcome and (outcome.data.reason, outcome.data.origin) == (MISTAKEN, item.header.origin):
@@ -76,9 +76,9 @@ class Extract:
 
     async def _propose(self, batch: Sequence[AcceptedTurn]) -> list[Learn | None]:
         """Turns that are erased or already applied cost no call. Consolidate still has the last word."""
-        erased, digests = await self._repository.screening(
-            batch[0].header.user_id, [t.header.key for t in batch]
-        )
+        user_id = batch[0].header.user_id
+        digests = await applied_digests(self._view, user_id, [item.header.key for item in batch])
+        erased = (await self._view.ledger(user_id)).erased
         fresh: dict[str, AcceptedTurn] = {}
         for item in batch:
             if item.header.key not in digests and not covers(erased, item.header.origin):

@@ -29,7 +29,7 @@ from ebbing.schemas import (
     Result,
     Unavailable,
 )
-from ebbing.stores import Repository
+from ebbing.stores import View
 
 from .. import metrics
 from ..failures import explained
@@ -44,15 +44,15 @@ class Recall:
     def __init__(
         self,
         embedder: Embedder,
-        repository: Repository,
+        view: View,
         profile: Profile,
         policy: Policy,
         cache_bytes: int,
         clock: Clock,
     ) -> None:
         self._embedder, self._profile, self._policy, self._clock = embedder, profile, policy, clock
-        self.working_sets = WorkingSets(repository, profile, cache_bytes)
-        self._outcomes = Outcomes(repository)
+        self.working_sets = WorkingSets(view, profile, cache_bytes)
+        self._outcomes = Outcomes(view)
 
     def observe(self, change: Change) -> None:
         self.working_sets.observe(change)

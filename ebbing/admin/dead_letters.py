@@ -101,7 +101,7 @@ class _Cluster:
         self._settings, self._topics = settings, settings.topics
 
     async def open(self, stack: AsyncExitStack) -> "_Cluster":
-        _, self._repository = await existing_store(self._settings, stack)
+        self._view = await existing_store(self._settings, stack)
         self._reader = await stack.enter_async_context(Reader(self._settings.connection))
         self._sender = await stack.enter_async_context(Sender(self._settings.connection, timeout=30))
         return self
@@ -115,9 +115,9 @@ class _Cluster:
             return "skipped: only turns and requests can be retried"
         if letter.cause.startswith("cannot reply"):
             return "skipped: it was handled, and only its reply was lost"
-        own = raw_record(letter) or await self._reader.record_at(letter.origin)
+        own = raw_record(letter) or await self._reader.value_at(letter.origin)
         letter, raw = letter.changed(user_id=letter.user_id or owner(own)), mended or own
-        if (state := await state_of(letter, raw, is_request, self._repository)) != "open":
+        if (state := await state_of(letter, raw, is_request, self._view)) != "open":
             return (
                 "skipped: already applied"
                 if state == "applied"

@@ -1,18 +1,14 @@
 """`ebbing doctor`: checks each dependency, changes nothing, and names the fix."""
 
-import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Literal, NamedTuple
-from urllib.parse import urlsplit
 
 from ebbing.agents import wall_clock
-from ebbing.schemas import EbbingError, Misconfigured, Unavailable
-from ebbing.stores import FILE_NAME, FolderInUse, Meta, SQLiteStore, check_meta, read_meta
+from ebbing.schemas import EbbingError, Misconfigured
+from ebbing.stores import FILE_NAME, FolderInUse, SQLiteStore, check_embedder
 from ebbing.streams import (
-    Reader,
     check_partitions,
     duration,
     group_sizes,
@@ -26,9 +22,10 @@ from ..connecting import connect
 from ..existing_store import existing_database
 from ..runtime.cluster.worker import ROLES
 from ..settings import Settings
-from ..wiring import Wiring, weaviate_store
+from ..wiring import Wiring
+from .findings import Finding, Findings
+from .store_check import StoreCheck
 
-_GRPC_SECONDS = 8
 _IF_REPARTITIONED = (
     "`ebbing export` the users, import them under a new EBBING_TOPIC_PREFIX, and delete the old topics"
 )
@@ -40,16 +37,6 @@ _IF_DOWN = {
     "weaviate": "start Weaviate, or check EBBING_WEAVIATE",
     "weaviate grpc": "check EBBING_WEAVIATE_GRPC_PORT and EBBING_WEAVIATE_GRPC_HOST",
 }
-
-
-class Finding(NamedTuple):
-    status: Literal["ok", "note", "fault"]
-    check: str
-    message: str
-    fix: str | None = None
-
-
-Findings = AsyncIterator[Finding]
 
 
 def _fault(check: str, error: EbbingError) -> Finding:
@@ -94,16 +81,23 @@ class _Doctor:
         self._settings, self._stack, self._topics = settings, stack, settings.topics
         self._wiring = Wiring(settings, stack, wall_clock)
         self._embedder: str | None = None
-        self._had_changes = False
 
     async def examine(self) -> Findings:
-        chains = [{"embedder": self._check_embedder}, {"extractor": self._extractor}]
+        chains: list[dict[str, Callable[[], Findings]]] = [
+            {"embedder": self._check_embedder},
+            {"extractor": self._extractor},
+        ]
         if self._settings.url:
             chains = [{"server": self._server}]
         elif self._settings.kafka:
+            store = StoreCheck(self._settings, self._stack)
             chains += [
                 {"kafka": self._kafka, "topics": self._check_topics, "workers": self._workers},
-                {"weaviate": self._weaviate, "weaviate grpc": self._grpc, "store": self._collection},
+                {
+                    "weaviate": store.rest,
+                    "weaviate grpc": store.grpc,
+                    "store": lambda: store.contents(self._embedder),
+                },
             ]
         else:
             chains += [{"data folder": self._folder}]
@@ -158,8 +152,6 @@ class _Doctor:
         if missing:
             return
         check_partitions(topics, self._counts)
-        async with Reader(connection) as reader:
-            self._had_changes = bool(await reader.end_offsets(topics["changes"]))
         if await was_repartitioned(connection, topics):
             message = f"{topics['changes']} was given more partitions, so erased text can stay in it for ever"
             yield Finding("fault", "topics", message, _IF_REPARTITIONED)
@@ -191,50 +183,6 @@ class _Doctor:
         else:
             yield Finding("ok", "workers", ", ".join(f"{sizes[self._topics[role]]} {role}" for role in ROLES))
 
-    async def _weaviate(self) -> Findings:
-        self._store = weaviate_store(self._settings)
-        self._stack.push_async_callback(self._store.close)
-        self._exists = await self._store.exists()
-        if not self._exists:
-            await self._store.check_replication()
-        yield Finding("ok", "weaviate", str(self._settings.weaviate))
-
-    async def _grpc(self) -> Findings:
-        settings = self._settings
-        host, port = (
-            settings.weaviate_grpc_host or urlsplit(settings.weaviate).hostname,
-            settings.weaviate_grpc_port,
-        )
-        try:
-            async with asyncio.timeout(_GRPC_SECONDS):
-                (await asyncio.open_connection(str(host), port))[1].close()
-                if self._exists:
-                    await self._store.due_users(0, 1)
-        except OSError:
-            raise Unavailable(f"no gRPC answer from {host!s}:{port}") from None
-        yield Finding("ok", "weaviate grpc", f"{host!s}:{port}")
-
-    async def _collection(self) -> Findings:
-        settings = self._settings
-        for shard in await self._store.read_only_shards() if self._exists else ():
-            fix = (
-                'free disk space, then: curl -X PUT -H "Authorization: Bearer $EBBING_WEAVIATE_API_KEY" '
-                """-H 'Content-Type: application/json' -d '{"status": "READY"}' """
-                f"$EBBING_WEAVIATE/v1/schema/{settings.collection}/shards/{shard}"
-            )
-            yield Finding("fault", "store", f"shard {shard} is read-only", fix)
-        yield self._format(await read_meta(self._store) if self._exists else None)
-
-    def _format(self, meta: Meta | None) -> Finding:
-        if meta:
-            check_meta(meta, self._embedder or meta.embedder)
-            return Finding("ok", "store", f"format {meta.format}, embedded with {meta.embedder}")
-        if self._had_changes:
-            return Finding(
-                "fault", "store", f"it is empty but {self._topics['changes']} is not", "ebbing rebuild"
-            )
-        return Finding("ok", "store", "none yet; the first start creates it")
-
     async def _folder(self) -> Findings:
         folder, meta = self._settings.data.absolute(), None
         nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110, ASYNC240
@@ -248,9 +196,13 @@ class _Doctor:
                 return
             if not database.intact():
                 raise Misconfigured(f"{folder / FILE_NAME} is damaged: restore it from a backup")
-            meta = await read_meta(SQLiteStore(database))
+            meta = SQLiteStore(database, self._wiring.filing).meta
         yield Finding("ok", "data folder", str(folder))
+        if not meta:
+            yield Finding("ok", "store", "none yet; the first start creates it")
+            return
         try:
-            yield self._format(meta)
+            check_embedder(meta.embedder, self._embedder or meta.embedder)
+            yield Finding("ok", "store", f"format {meta.format}, embedded with {meta.embedder}")
         except Misconfigured as error:
             yield _fault("store", error)

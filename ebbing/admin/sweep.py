@@ -6,6 +6,7 @@ from datetime import datetime
 
 from ebbing.memory import evictions, purgeable
 from ebbing.schemas import Record, Tier
+from ebbing.stores import Found
 from ebbing.streams import KafkaOutbox, Sender
 
 from ..existing_store import existing_store, require_data
@@ -26,18 +27,14 @@ class Due(Record):
 
 async def dry_run(settings: Settings, at: datetime) -> AsyncIterator[Due]:
     """What a sweep at that time would do, if nothing were recalled or stated until then."""
-    profile, seen = load_profile(settings.profile), set()
+    profile = load_profile(settings.profile)
     async with AsyncExitStack() as stack:
-        store, repository = await existing_store(settings, stack)
-        # `due_users` gives only one page, which a real sweep empties as it goes. Every user has a ledger.
-        async for row in store.everything():
-            if row.kind != "ledger" or row.user_id in seen:
-                continue
-            seen.add(row.user_id)
-            memories = (await repository.memories(row.user_id)).memories.values()
+        view = await existing_store(settings, stack)
+        for user_id in view.users():
+            memories = Found.of((await view.memories(user_id))[0]).memories.values()
             purged = [(memory, PURGED) for memory in memories if purgeable(memory, at, profile)]
             for memory, reason in evictions(memories, at, profile) + purged:
-                yield Due(user_id=row.user_id, memory_id=memory.id, tier=memory.tier, reason=reason)
+                yield Due(user_id=user_id, memory_id=memory.id, tier=memory.tier, reason=reason)
 
 
 async def sweep(settings: Settings) -> None:

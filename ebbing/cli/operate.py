@@ -40,24 +40,32 @@ def doctor(data: Data = None, as_json: AsJson = False) -> None:
 
 def rebuild(
     replace: Annotated[
-        bool, typer.Option("--replace", help="Drop the store first; on a data folder, re-embed it in place.")
+        bool,
+        typer.Option("--replace", help="Write the whole store anew; on a data folder, re-embed it in place."),
+    ] = False,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Go on with what is left of users whom Kafka has lost too.")
     ] = False,
     data: Data = None,
 ) -> None:
     """Restore Weaviate from the changes topic, or re-embed the store."""
 
-    def progress(users: Iterable[str], total: int) -> Iterable[str]:
+    def progress(partitions: Iterable[int], total: int) -> Iterable[int]:
         from rich.console import Console
         from rich.progress import track
 
         console = Console(stderr=True)
-        return track(users, "users", total, console=console, transient=True, disable=not console.is_terminal)
+        return track(
+            partitions, "partitions", total, console=console, transient=True, disable=not console.is_terminal
+        )
 
     async def work() -> None:
         from ..admin.rebuild import rebuild
         from ..settings import Settings
 
-        written = await rebuild(Settings.load(data=data), replace=replace, progress=progress)
+        written = await rebuild(
+            Settings.load(data=data), replace=replace, accept_loss=accept_loss, progress=progress
+        )
         _say("written: " + ", ".join(f"{name} {count}" for name, count in written.items()))
 
     run(work())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
-from ebbing.agents import as_shown, raw_record
+from ebbing.agents import applied_digests, as_shown, raw_record
 from ebbing.schemas import (
     AcceptedTurn,
     DeadLetter,
@@ -20,7 +20,7 @@ from ebbing.schemas import (
     turn_key,
     validate,
 )
-from ebbing.stores import Repository
+from ebbing.stores import View
 from ebbing.streams import Reader
 
 from ..existing_store import existing_store
@@ -43,12 +43,10 @@ def message(letter: DeadLetter, raw: bytes, is_request: bool) -> Turn | Request:
     return request.changed(request_id=request.request_id or str(letter.origin), reply_to=None)
 
 
-async def state_of(
-    letter: DeadLetter, raw: bytes | None, is_request: bool, repository: Repository
-) -> DeadLetterState:
+async def state_of(letter: DeadLetter, raw: bytes | None, is_request: bool, view: View) -> DeadLetterState:
     if not (user_id := letter.user_id or owner(raw)):
         return "open"
-    if covers((await repository.last_decision(user_id)).ledger.erased, letter.origin):
+    if covers((await view.ledger(user_id)).erased, letter.origin):
         return "erased"
     try:
         read = message(letter, raw or b"", is_request)
@@ -56,10 +54,10 @@ async def state_of(
         return "open"
     if isinstance(read, Turn):
         key = turn_key(user_id, read.session_id, str(read.turn_id))
-        applied = (await repository.screening(user_id, [key]))[1].get(key) == read.digest
+        applied = (await applied_digests(view, user_id, [key])).get(key) == read.digest
     else:
         key = Perform(request=read, origin=letter.origin, at=letter.at).key
-        applied = key in (await repository.get(user_id, [key])).notes
+        applied = bool(await view.lookup(user_id, [key]))
     return "applied" if applied else "open"
 
 
@@ -69,16 +67,16 @@ async def reviewed(settings: Settings, letters: Sequence[DeadLetter]) -> list[Li
         return []
     topics, found = settings.topics, []
     async with AsyncExitStack() as stack:
-        _, repository = await existing_store(settings, stack)
+        view = await existing_store(settings, stack)
         reader = await stack.enter_async_context(Reader(settings.connection))
         for letter in letters:
             is_request, raw = letter.origin.topic == topics["requests"], raw_record(letter)
             markable = is_request or letter.origin.topic in topics.turn_topics
             if raw is None and markable:
-                raw = await reader.record_at(letter.origin)
-            state, user_id = await state_of(letter, raw, is_request, repository), letter.user_id or owner(raw)
+                raw = await reader.value_at(letter.origin)
+            state, user_id = await state_of(letter, raw, is_request, view), letter.user_id or owner(raw)
             # An erase marker says nothing of a query's place, so any erase may have come after it.
-            doubtful = user_id and not markable and (await repository.last_decision(user_id)).ledger.erased
+            doubtful = user_id and not markable and (await view.ledger(user_id)).erased
             record = letter.record if state == "open" and not doubtful else None
             fields = {"user_id": user_id, "record": record, "state": state}
             found.append(as_shown(ListedDeadLetter(**dict(letter) | fields)))

@@ -19,7 +19,10 @@ from .reader import Reader
 
 log = logging.getLogger("ebbing")
 _OLDEST_EVENTS = 2_000
-_SHARING_PARTITIONS = [("commands", "commands.urgent"), ("hits", "reinforce-hits-changelog")]
+_SHARING_PARTITIONS = [
+    *(("commands", name) for name in ("commands.urgent", "decisions", "ledgers")),
+    ("hits", "reinforce-hits-changelog"),
+]
 
 
 @asynccontextmanager

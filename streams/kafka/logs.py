@@ -18,13 +18,22 @@ M = TypeVar("M", bound=BaseModel)
 log = logging.getLogger("ebbing")
 
 
+def _read(kind: type[M], record: Any) -> M | None:
+    try:
+        return None if record.value is None else kind.model_validate_json(record.value)
+    except ValidationError:
+        log.error("skipped a foreign record at %s:%d:%d", record.topic, record.partition, record.offset)
+        return None
+
+
 async def _decoded(kind: type[M], records: AsyncIterator[Any]) -> AsyncIterator[M]:
     async for record in records:
-        try:
-            if record.value is not None:
-                yield kind.model_validate_json(record.value)
-        except ValidationError:
-            log.error("skipped a foreign record at %s:%d:%d", record.topic, record.partition, record.offset)
+        if item := _read(kind, record):
+            yield item
+
+
+def change_in(record: Any) -> Change | None:
+    return _read(Change, record)
 
 
 def changes_in(records: AsyncIterator[Any]) -> AsyncIterator[Change]:

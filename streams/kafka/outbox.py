@@ -1,23 +1,31 @@
 """The agents' way out, on Kafka."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
-from ebbing.agents import metrics
-from ebbing.schemas import CONTENT_TYPE, Change, Command, DeadLetter, Hit, encode, is_urgent
+from ebbing.agents import metrics, wall_clock
+from ebbing.schemas import (
+    AcceptedTurn,
+    Command,
+    DeadLetter,
+    Hit,
+    Invalid,
+    Origin,
+    Turn,
+    decode,
+    encode,
+    is_urgent,
+)
 
-from ..topics import Topics, partition_of
+from ..topics import ORIGIN_HEADER, Topics
 from .connection import Connection
-from .logs import changes_in
 from .reader import Reader
 from .sender import Outgoing, Sender
 
 KEEP_ALIVE_KEY = "keep-alive"
-
-
-def _headers(change: Change) -> list[tuple[str, bytes]]:
-    trace = [("traceparent", change.traceparent.encode())] if change.traceparent else []
-    return [("content-type", CONTENT_TYPE.encode()), *trace]
+_NOT_KEPT = (
+    "an earlier erase was applied after this turn, and the turn could not be read again: send it again"
+)
 
 
 class KafkaOutbox:
@@ -30,16 +38,23 @@ class KafkaOutbox:
             for c in commands
         )
 
-    async def publish(self, user_id: str, changes: Sequence[Change], tombstones: Sequence[str]) -> None:
-        topic = self._topics["changes"]
-        partition = partition_of(user_id, await self._sender.partitions(topic))
-        events = [Outgoing(topic, c.subject, encode(c), _headers(c), partition) for c in changes]
-        await self._sender.send([*events, *(Outgoing(topic, key, None, (), partition) for key in tombstones)])
-
-    async def published(self, user_id: str, since: datetime) -> list[Change]:
+    async def resend(self, origins: Sequence[Origin]) -> None:
+        """Each keeps its first origin, id and time. One that is off its topic leaves a dead letter."""
         async with Reader(self._connection) as reader:
-            await reader.seek(self._topics["changes"], key=user_id, since=since)
-            return [change async for change in changes_in(reader.to_end()) if change.data.user_id == user_id]
+            for origin in origins:
+                record = await reader.record_at(origin)
+                try:
+                    turn = decode(Turn, record and record.value)
+                except Invalid:
+                    await self.dead_letter(DeadLetter(cause=_NOT_KEPT, origin=origin, at=wall_clock()))
+                    continue
+                turn = AcceptedTurn.of(
+                    turn, origin, datetime.fromtimestamp(record.timestamp / 1000, UTC)
+                ).turn
+                headers = [(ORIGIN_HEADER, encode(origin))]
+                await self._sender.send(
+                    [Outgoing(self._topics["turns"], turn.user_id, encode(turn), headers)]
+                )
 
     async def hit(self, hit: Hit) -> None:
         await self._sender.send([Outgoing(self._topics["hits"], hit.user_id, encode(hit))])
@@ -50,11 +65,11 @@ class KafkaOutbox:
 
     async def keep_alive(self) -> None:
         """An idle partition is never compacted, so erased text would stay on the broker's disk."""
-        topic = self._topics["changes"]
-        partitions = range(await self._sender.partitions(topic))
-        await self._sender.send(
-            Outgoing(topic, KEEP_ALIVE_KEY, None, (), partition) for partition in partitions
-        )
+        for topic in (self._topics["changes"], self._topics["decisions"]):
+            partitions = range(await self._sender.partitions(topic))
+            await self._sender.send(
+                Outgoing(topic, KEEP_ALIVE_KEY, None, (), partition) for partition in partitions
+            )
 
     async def tick(self) -> None:
         await self._sender.send([Outgoing(self._topics["ticks"], "tick", b"{}")])

@@ -1,10 +1,12 @@
 """Reads topics outside any consumer group."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
-from datetime import datetime
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from copy import copy
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.consumer.fetcher import READ_UNCOMMITTED
 
 from ebbing.schemas import Offsets, Origin, Unavailable
 
@@ -41,11 +43,38 @@ class Reader:
                 )
         return [TopicPartition(t, p) for t in topics for p in sorted(metadata.partitions_for_topic(t))]
 
-    async def end_offsets(self, *topics: str) -> Offsets:
-        partitions = await self.partitions(*topics)
+    async def ends(self, partitions: Sequence[Any]) -> dict[Any, int]:
+        """With `committed_only`, they stop at the first open transaction."""
         async with reaching_kafka():
-            ends = await self._consumer.end_offsets(partitions)
+            return dict(await self._consumer.end_offsets(partitions)) if partitions else {}
+
+    async def high_water(self, partitions: Sequence[Any]) -> dict[Any, int]:
+        """The ends, open transactions included."""
+        fetcher = copy(self._consumer._fetcher)
+        fetcher._isolation_level = READ_UNCOMMITTED
+        async with reaching_kafka():
+            return dict(await fetcher.end_offsets(partitions, 30_000))
+
+    async def position(self, partition: Any) -> int:
+        return int(await self._consumer.position(partition))
+
+    async def end_offsets(self, *topics: str) -> Offsets:
+        ends = await self.ends(await self.partitions(*topics))
         return {f"{tp.topic}:{tp.partition}": offset for tp, offset in ends.items() if offset}
+
+    async def offsets_at(self, topic: str, moment: datetime, beside: Origin, skew: timedelta) -> Offsets:
+        """The end offsets at a moment on the clock of `beside`'s broker. Another broker's may be `skew` ahead."""
+        partitions = await self.partitions(topic)
+        ends, cluster = await self.ends(partitions), self._consumer._client.cluster
+        await self._consumer._client._wait_on_metadata(beside.topic)
+        own = cluster.leader_for_partition(TopicPartition(beside.topic, beside.partition))
+        times = {tp: moment + skew * (cluster.leader_for_partition(tp) != own) for tp in partitions}
+        async with reaching_kafka():
+            later = await self._consumer.offsets_for_times(
+                {tp: round(at.timestamp() * 1000) + 1 for tp, at in times.items()}
+            )
+        found = {tp: min(end, later[tp].offset) if later[tp] else end for tp, end in ends.items()}
+        return {f"{tp.topic}:{tp.partition}": offset for tp, offset in found.items() if offset}
 
     async def seek(
         self, topic: str, *, key: str | None = None, since: datetime | None = None, end: bool = False
@@ -77,7 +106,7 @@ class Reader:
         )
         return {tp: first.offset if first else self._ends[tp] for tp, first in found.items()}
 
-    async def record_at(self, origin: Origin) -> bytes | None:
+    async def record_at(self, origin: Origin) -> Any:
         """None once retention has taken it."""
         place = TopicPartition(origin.topic, origin.partition)
         if place not in await self.partitions(origin.topic):
@@ -89,7 +118,11 @@ class Reader:
                 return None
             self._consumer.seek(place, origin.offset)
             record = await self._consumer.getone()
-        return record.value if record.offset == origin.offset else None
+        return record if record.offset == origin.offset else None
+
+    async def value_at(self, origin: Origin) -> bytes | None:
+        record = await self.record_at(origin)
+        return bytes(record.value) if record and record.value is not None else None
 
     async def truncated(self, topic: str) -> list[int]:
         """The partitions whose first records have been deleted."""
@@ -107,14 +140,14 @@ class Reader:
                 for record in records:
                     yield record
 
-    async def to_end(self) -> AsyncIterator[Any]:
-        """The records from here to what was the end at `seek`."""
+    async def to_end(self, *, overrun: bool = False) -> AsyncIterator[Any]:
+        """The records from here to what was the end at `seek`. After `overrun`, `follow` misses none."""
         while unread := [tp for tp, end in self._ends.items() if await self._consumer.position(tp) < end]:
             async with reaching_kafka():
-                while not (batches := await self._consumer.getmany(*unread, timeout_ms=200)):
+                while not (batches := await self._consumer.getmany(*unread, timeout_ms=20)):
                     if any([await self._consumer.position(tp) >= self._ends[tp] for tp in unread]):
                         break
             for partition, records in batches.items():
                 for record in records:
-                    if record.offset < self._ends[partition]:
+                    if overrun or record.offset < self._ends[partition]:
                         yield record

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import OutOfOrderSequenceNumber
 
 from ebbing.agents import Tasks
-from ebbing.schemas import MAX_RECORD_BYTES, NotFound, Origin
+from ebbing.schemas import MAX_RECORD_BYTES, NotFound, Origin, Unavailable
 
 from ..topics import partition_of
 from .connection import Connection, reaching_kafka, started
@@ -29,7 +29,16 @@ class Outgoing(NamedTuple):
 class Sender:
     """`durable` records wait for all replicas and keep their order. Others get a time limit instead."""
 
-    def __init__(self, connection: Connection, *, durable: bool = True, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        *,
+        durable: bool = True,
+        timeout: float | None = None,
+        transactional_id: str | None = None,
+    ) -> None:
+        """With a `transactional_id` it fences the last sender of that id, and is spent after its first failure."""
+        self._transactional_id = transactional_id
         self._connection, self._durable, self._timeout = connection, durable, timeout
         self._metadata: Any = None
         self._asked_at = 0.0
@@ -43,14 +52,17 @@ class Sender:
     async def __aexit__(self, *_: object) -> None:
         # With the broker away, stopping would wait for ever on records that no caller was promised.
         stopping = asyncio.create_task(self._producer.stop())
-        if (await asyncio.wait([stopping], timeout=3))[1]:
+        if (await asyncio.wait([stopping], timeout=0.2 if self._transactional_id else 3))[1]:
             stopping.cancel()
+            self._producer._sender.sender_task.cancel()
+            await self._producer.client.close()
         await self._retiring.stop()
 
     async def _started(self) -> Any:
         producer = AIOKafkaProducer(
             **self._connection.options(),
             enable_idempotence=self._durable,
+            transactional_id=self._transactional_id,
             acks="all" if self._durable else 1,
             max_request_size=MAX_RECORD_BYTES,
             max_batch_size=256 * 1024,
@@ -107,7 +119,18 @@ class Sender:
                 stored = [await asyncio.shield(delivery) for delivery in deliveries]
         except BaseException as error:
             self._asked_at = 0
-            if isinstance(error.__cause__, OutOfOrderSequenceNumber):
+            if isinstance(error.__cause__, OutOfOrderSequenceNumber) and not self._transactional_id:
                 await self._replace(producer)
             raise
         return [Origin(topic=item.topic, partition=item.partition, offset=item.offset) for item in stored]
+
+    async def commit(self, records: Sequence[Outgoing]) -> list[Origin]:
+        """One transaction. aiokafka would commit it even if a record had failed, so each is awaited first."""
+        try:
+            async with reaching_kafka(self._timeout):
+                await self._producer.begin_transaction()
+                stored = await self.send(records)
+                await self._producer.commit_transaction()
+        except AssertionError:  # how aiokafka says that an error has ended the producer
+            raise Unavailable(f"Kafka has ended our transaction ({type(self.fault).__name__})") from None
+        return stored

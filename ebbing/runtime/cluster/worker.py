@@ -7,21 +7,23 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ebbing.agents import Tasks, once_reachable, wall_clock
-from ebbing.schemas import Change, Misconfigured
-from ebbing.stores import Repository, Store, claim, read_meta
+from ebbing.schemas import Repair, Unavailable
+from ebbing.stores import FORMAT_VERSION, check_embedder
 from ebbing.streams import (
     KafkaOutbox,
+    Markers,
+    Owners,
     Reader,
     Replier,
     Role,
     Sender,
     Supervisor,
     Wedged,
-    changes_in,
     check_topics,
     create_topics,
     define_consolidate,
@@ -29,10 +31,13 @@ from ebbing.streams import (
     define_extract,
     define_recall,
     define_reinforce,
+    group_sizes,
+    partition_counts,
 )
 
+from ...existing_store import ClusterStore, existing_cluster
 from ...settings import Settings
-from ...wiring import Wiring, weaviate_store
+from ...wiring import Wiring, weaviate_address
 from ..health import Health
 from ..signals import stop_on_signal
 from .subworker import Subworker, reporting
@@ -47,76 +52,87 @@ class Worker:
         self._settings, self._names, self._stack = settings, list(dict.fromkeys(roles)), stack
         self._connection, self._topics = settings.connection, settings.topics
         self._wiring = Wiring(settings, stack, wall_clock, for_queries="recall" in roles)
-        self._background = Tasks()
-        self._observers: list[Callable[[Change], None]] = []
+        self._owners: Owners | None = None
 
     async def prepare(self, *subworkers: Subworker) -> Supervisor:
         settings, stack, connection = self._settings, self._stack, self._connection
-        store = weaviate_store(settings)
-        stack.push_async_callback(store.close)
+        weaviate_address(settings)
         await self._wiring.check_models(extractor=bool(_WRITERS & set(self._names)))
         await once_reachable(create_topics, connection, self._topics, settings.replication)
         await once_reachable(check_topics, connection, self._topics)
-        await once_reachable(store.open)
-        offsets = await stack.enter_async_context(Reader(connection))
-        repository = await once_reachable(self._claim, store, offsets)
+        observes = bool({"extract", "recall"} & set(self._names))
+        store = await once_reachable(existing_cluster, settings, stack, with_changes=observes)
+        await once_reachable(self._claim, store)
         durable = await stack.enter_async_context(Sender(connection))
         prompt = await stack.enter_async_context(Sender(connection, durable=False))
         outbox = KafkaOutbox(connection, self._topics, durable)
+        store.projection.ask_repair = lambda user_id: outbox.command([Repair(user_id=user_id)])
         replier = Replier(prompt, outbox)
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="ebbing-")))
         roles = [Role(name, connection, self._topics, outbox, replier, scratch) for name in self._names]
         for role in roles:
-            await self._define(role, repository, offsets)
-        if self._observers:
-            await self._follow_changes()
-        if "consolidate" in self._names:
-            self._background.start(self._wiring.migrate(store, outbox))
-        stack.push_async_callback(self._background.stop)
-        faults: Sequence[Tasks | Sender | Subworker] = (self._background, durable, prompt, *subworkers)
+            await self._define(role, store)
+        faults: list[Tasks | Sender | Subworker] = [store.following, durable, prompt, *subworkers]
+        faults += [self._owners.tasks] if self._owners else []
         return Supervisor(roles, lambda: next(filter(None, (part.fault for part in faults)), None))
 
-    async def _claim(self, store: Store, offsets: Reader) -> Repository:
-        had_changes = await offsets.end_offsets(self._topics["changes"])
-        if had_changes and not await read_meta(store):
-            raise Misconfigured(
-                f"Weaviate is empty but {self._topics['changes']} is not: restore it with `ebbing rebuild`"
-            )
-        return self._wiring.repository(store, await claim(store, self._wiring.embedder.name))
+    async def _claim(self, store: ClusterStore) -> None:
+        """Refuse a store that we would misread, and close one of format 1 to the workers that wrote it."""
+        embedder, layouts = self._wiring.embedder.name, store.projection.ledgers.layouts
+        await store.weaviate.check_replication()
+        for layout in layouts.values():
+            check_embedder(layout.generations[-1].embedder, embedder)
+        store.projection.embedder = embedder
+        if store.former and (meta := await store.former.collection.meta()):
+            if len(layouts) < store.log.partitions:
+                check_embedder(meta.embedder, embedder)
+            if meta.format < FORMAT_VERSION:
+                if alive := await running_roles(self._settings):
+                    raise Unavailable(
+                        f"workers of an earlier release are running ({', '.join(alive)}): stop them"
+                    )
+                await store.former.collection.retire(meta)
 
-    async def _define(self, role: Role, repository: Repository, offsets: Reader) -> None:
+    async def _define(self, role: Role, store: ClusterStore) -> None:
         wiring, outbox, width = self._wiring, role.outbox, self._settings.llm_concurrency
         match role.name:
             case "extract":
-                extract = wiring.extract(repository, outbox)
-                self._observers.append(extract.observe)
+                extract = wiring.extract(store.projection, outbox)
+                store.follower.observers.append(extract.observe)
                 # A few more users at a time than calls, so that a call starts as soon as another ends.
                 define_extract(role, extract, width + width // 4)
             case "consolidate":
-                consolidate = wiring.consolidate(repository, outbox)
-                define_consolidate(role, consolidate, width, wiring.profile, offsets)
+                await self._define_consolidate(role, store)
             case "recall":
-                recall = wiring.recall(repository)
-                self._observers.append(recall.observe)
+                recall = wiring.recall(store.projection)
+                store.follower.observers.append(recall.observe)
                 define_recall(role, recall)
             case "reinforce":
-                partitions = await offsets.partitions(self._topics["hits"])
-                define_reinforce(role, len(partitions), wiring.profile.hit_window_seconds)
+                partitions = (await once_reachable(partition_counts, self._connection))[self._topics["hits"]]
+                define_reinforce(role, partitions, wiring.profile.hit_window_seconds)
             case "evict":
-                define_evict(role, wiring.evict(repository, outbox), self._settings.sweep_seconds)
+                define_evict(role, wiring.evict(store.projection, outbox), self._settings.sweep_seconds)
 
-    async def _follow_changes(self) -> None:
-        """From before the first query: whatever was published earlier is already in the store."""
-        reader = await self._stack.enter_async_context(Reader(self._connection))
-        await once_reachable(reader.seek, self._topics["changes"], end=True)
+    async def _define_consolidate(self, role: Role, store: ClusterStore) -> None:
+        settings, wiring = self._settings, self._wiring
+        parts = replace(
+            store.parts(settings, wiring), reembed=wiring.reembedding(store.projection, role.outbox)
+        )
+        owners = self._owners = Owners(parts, int(settings.cache_mb * 2**20) // 4)
+        self._stack.push_async_callback(owners.tasks.stop)
+        offsets = await self._stack.enter_async_context(Reader(self._connection))
+        markers = await once_reachable(Markers.of, self._connection, self._topics, offsets)
+        define_consolidate(role, wiring.consolidate(owners, role.outbox), owners, wiring.profile, markers)
 
-        async def follow() -> None:
-            async for change in changes_in(reader.follow()):
-                for observe in self._observers:
-                    observe(change)
+    async def owns_its_partitions(self) -> None:
+        if self._owners:
+            await self._owners.taken()
 
-        self._background.start(follow())
-        self._stack.push_async_callback(self._background.stop)
+
+async def running_roles(settings: Settings) -> list[str]:
+    """A worker that was killed counts until its session times out."""
+    sizes = await group_sizes(settings.connection, [settings.topics[role] for role in ROLES])
+    return [role for role in ROLES if sizes[settings.topics[role]]]
 
 
 async def _supervise(supervisor: Supervisor, stop: asyncio.Event, ready: asyncio.Event) -> None:
@@ -133,7 +149,8 @@ async def running_worker(
 ) -> AsyncIterator[Callable[[], Health]]:
     """Enters once every role is consuming, and drains on exit. A wedged worker ends the process."""
     async with AsyncExitStack() as stack:
-        supervisor = await Worker(settings, roles, stack).prepare(*filter(None, [subworker]))
+        worker = Worker(settings, roles, stack)
+        supervisor = await worker.prepare(*filter(None, [subworker]))
         stop, ready = asyncio.Event(), asyncio.Event()
 
         def own_health() -> Health:
@@ -154,6 +171,7 @@ async def running_worker(
         supervising = asyncio.create_task(_supervise(supervisor, stop, ready))
         try:
             await ready.wait()
+            await worker.owns_its_partitions()
             if subworker:
                 await subworker.ready.wait()
             yield own_health

@@ -1,29 +1,35 @@
 """Turns and requests, from when they are accepted until they have taken effect."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
+from pydantic import Field
+
 from ebbing.agents import metrics
-from ebbing.schemas import Addressed, Origin, Turn
+from ebbing.schemas import AcceptedTurn, Addressed, Origin, Turn, batches, turn_key
 from ebbing.stores import Database
 
 Queue = Literal["turns", "requests", "urgent"]
 QUEUES: tuple[Queue, ...] = get_args(Queue)
-_WINDOW_BYTES = 64 * 2**20
+_BATCH_BYTES = 2**20
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS inbox (
     offset INTEGER PRIMARY KEY AUTOINCREMENT, queue TEXT NOT NULL, user_id TEXT NOT NULL,
     received TEXT NOT NULL, body TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS inbox_by_queue ON inbox (queue, offset);
+CREATE INDEX IF NOT EXISTS inbox_by_user ON inbox (user_id, queue);
 """
 
 
 def origin_at(offset: int) -> Origin:
     return Origin(topic="inbox", partition=0, offset=offset)
+
+
+class _KeptTurn(Turn):
+    known_as: str | None = Field(None, exclude=True)
 
 
 class Entry(NamedTuple):
@@ -33,17 +39,18 @@ class Entry(NamedTuple):
     received: str
     body: str
 
-    @property
-    def size(self) -> int:
-        return 3 * len(self.body) + 2_500
+    def turn(self) -> AcceptedTurn:
+        kept = _KeptTurn.model_validate_json(self.body)
+        accepted = AcceptedTurn.of(kept, origin_at(self.offset), datetime.fromisoformat(self.received))
+        if kept.known_as:
+            return accepted.changed(header=accepted.header.changed(known_as=kept.known_as))
+        return accepted
 
 
 class Inbox:
     def __init__(self, database: Database) -> None:
         self._db = database
         database.define(_SCHEMA)
-        self._taken_to = dict.fromkeys(QUEUES, 0)
-        self._bytes_out: Counter[Queue] = Counter()
         for queue in QUEUES:
             ((waiting,),) = database.query("SELECT count(*) FROM inbox WHERE queue = ?", queue)
             metrics.LAG.labels(queue).set(waiting)
@@ -60,31 +67,43 @@ class Inbox:
         metrics.LAG.labels(queue).inc(len(records))
         return [offset or 0 for offset in offsets]
 
-    def take(self, queue: Queue) -> Iterator[Entry]:
-        """The next entries, for as long as those that are out fit in the window."""
-        sql = "SELECT * FROM inbox WHERE queue = ? AND offset > ? ORDER BY offset LIMIT 100"
-        while self._bytes_out[queue] < _WINDOW_BYTES and (
-            rows := self._db.query(sql, queue, self._taken_to[queue])
+    def waiting(self, queue: Queue) -> list[tuple[str, int]]:
+        """Each entry's user and offset."""
+        return self._db.query("SELECT user_id, offset FROM inbox WHERE queue = ? ORDER BY offset", queue)
+
+    def read(self, offsets: Sequence[int]) -> Iterator[list[Entry]]:
+        """Only what is being worked on is in RAM, so no user's backlog crowds out another's turn."""
+        sql = "SELECT offset, length(body) FROM inbox WHERE offset IN (SELECT value FROM json_each(?)) ORDER BY 1"
+        for part in batches(
+            self._db.query(sql, json.dumps(offsets)), len(offsets), _BATCH_BYTES, lambda row: row[1]
         ):
-            for entry in map(Entry._make, rows):
-                self._taken_to[queue] = entry.offset
-                self._bytes_out[queue] += entry.size
-                yield entry
+            sql = "SELECT * FROM inbox WHERE offset IN (SELECT value FROM json_each(?)) ORDER BY offset"
+            yield [*map(Entry._make, self._db.query(sql, json.dumps([offset for offset, _ in part])))]
+
+    def oldest(self, queue: Queue) -> datetime | None:
+        found = self._db.query("SELECT received FROM inbox WHERE queue = ? ORDER BY offset LIMIT 1", queue)
+        return datetime.fromisoformat(found[0][0]) if found else None
+
+    def erase_waits(self, user_id: str, before: int) -> bool:
+        sql = """SELECT 1 FROM inbox INDEXED BY inbox_by_user
+            WHERE user_id = ? AND queue = 'urgent' AND offset < ? AND json_extract(body, '$.op') = 'erase'"""
+        return bool(self._db.query(sql, user_id, before))
 
     def finish(self, entries: Sequence[Entry]) -> None:
         offsets = json.dumps([entry.offset for entry in entries])
         self._db.query("DELETE FROM inbox WHERE offset IN (SELECT value FROM json_each(?))", offsets)
-        for entry in entries:
-            self._bytes_out[entry.queue] -= entry.size
-            metrics.LAG.labels(entry.queue).dec()
+        metrics.LAG.labels(entries[0].queue).dec(len(entries))
 
     def redact(self, user_id: str, before: int) -> None:
-        """An erase has overtaken these. They stay, without their text, so that each still gets an outcome."""
-        self._db.query(
-            """UPDATE inbox SET body = CASE queue
-                WHEN 'turns' THEN json_set(body, '$.content', '', '$.name', NULL, '$.metadata', NULL)
-                ELSE json_object('op', 'correct', 'user_id', user_id, 'memory_id', '-', 'fact', '-') END
-            WHERE user_id = ? AND offset < ? AND queue != 'urgent'""",
-            user_id,
-            before,
-        )
+        """An erase has overtaken these. They stay, with only what each needs to get its outcome."""
+        sql = """SELECT offset, queue, json_extract(body, '$.known_as', '$.session_id', '$.turn_id') FROM inbox
+            WHERE user_id = ? AND offset < ? AND queue != 'urgent'"""
+        bodies = []
+        for offset, queue, names in self._db.query(sql, user_id, before):
+            key, session_id, turn_id = json.loads(names)
+            key = key or turn_key(user_id, session_id, turn_id or str(origin_at(offset)))
+            turn = {"role": "user", "content": "", "turn_id": turn_id, "known_as": key}
+            rest = turn if queue == "turns" else {"op": "correct", "memory_id": "-", "fact": "-"}
+            bodies.append((json.dumps({"user_id": user_id, **rest}), offset))
+        with self._db.transaction() as connection:
+            connection.executemany("UPDATE inbox SET body = ? WHERE offset = ?", bodies)

@@ -67,10 +67,6 @@ class Logs:
                 return
             await (asyncio.sleep(0) if rows else grew.wait())
 
-    def of_user(self, user_id: str) -> list[Change]:
-        rows = self._db.query("SELECT body FROM changes WHERE user_id = ? ORDER BY seq", user_id)
-        return [Change.model_validate_json(body) for (body,) in rows]
-
     def set_aside(self, letter: DeadLetter) -> None:
         """A turn can fail after its user's erase has overtaken it. Its text must not come back here."""
         erasures = self._db.query(

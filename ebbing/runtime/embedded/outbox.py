@@ -2,14 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import datetime
 
 from ebbing.agents import metrics
-from ebbing.schemas import Change, Command, DeadLetter, Hit
-from ebbing.stores import Database
+from ebbing.schemas import Command, DeadLetter, Hit, Origin
 
 from .hit_table import HitTable
-from .inbox import Inbox, origin_at
 from .logs import Logs
 
 
@@ -18,9 +15,8 @@ class LocalOutbox:
 
     consolidate: Callable[[Sequence[Command]], Awaitable[object]]
 
-    def __init__(self, database: Database, inbox: Inbox, logs: Logs, hits: HitTable) -> None:
-        self._db, self._inbox, self._logs, self._hits = database, inbox, logs, hits
-        self.observers: list[Callable[[Change], None]] = []
+    def __init__(self, logs: Logs, hits: HitTable) -> None:
+        self._logs, self._hits = logs, hits
         self.uncounted: list[Hit] = []
 
     async def command(self, commands: Sequence[Command]) -> None:
@@ -31,18 +27,8 @@ class LocalOutbox:
             await self.consolidate(own)
             await asyncio.sleep(0)
 
-    async def publish(self, user_id: str, changes: Sequence[Change], tombstones: Sequence[str]) -> None:
-        self._logs.append(user_id, changes)
-        for change in changes:
-            if change.data.offsets:
-                self._inbox.redact(user_id, change.data.offsets.get(origin_at(0).log, 0))
-            for observe in self.observers:
-                observe(change)
-        if any(change.verb in ("erased", "forgotten") for change in changes):
-            self._db.checkpoint()
-
-    async def published(self, user_id: str, since: datetime) -> list[Change]:
-        return self._logs.of_user(user_id)
+    async def resend(self, origins: Sequence[Origin]) -> None:
+        """There are none: here a turn waits for any erase that was accepted before it."""
 
     async def hit(self, hit: Hit) -> None:
         """Only an erase comes this way; the hits of queries are counted in batches."""

@@ -1,14 +1,13 @@
 """Feeds the agents from the inbox."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime, timedelta
 from uuid import uuid4
 
 from ebbing.agents import Clock, Tasks, UserQueues, check, explained, patiently, wall_clock
 from ebbing.schemas import (
-    AcceptedTurn,
     Change,
     DeadLetter,
     EbbingError,
@@ -22,7 +21,7 @@ from ebbing.schemas import (
     decode,
     needs_model,
 )
-from ebbing.stores import Database, SQLiteStore, claim
+from ebbing.stores import MEMORIES, Database, Meta, check_embedder, upgrade_folder
 
 from ...clients.base import Client
 from ...settings import Settings
@@ -31,10 +30,12 @@ from .hit_table import HitTable
 from .inbox import QUEUES, Entry, Inbox, Queue, origin_at
 from .logs import Logs
 from .outbox import LocalOutbox
+from .store import LocalStore
 
 _HIT_DELAY_SECONDS = 0.05
 _MOST_UNCOUNTED_HITS = 2_000
 _DRAIN_SECONDS = 5
+_ERASE_POLL_SECONDS = 0.01
 
 
 class Embedded(Client):
@@ -57,31 +58,37 @@ class Embedded(Client):
         database = Database(settings.data)
         stack.callback(database.close)
         wiring = Wiring(settings, stack, self._clock, for_queries=self._warm)
-        store, self._profile = SQLiteStore(database), wiring.profile
-        self._embedder, self._wiring = wiring.embedder, wiring
+        self._profile, self._embedder, self._wiring = wiring.profile, wiring.embedder, wiring
         if self._warm:  # first, or a mistyped model would claim a new store
             await wiring.check_models(extractor=True)
-        repository = wiring.repository(store, await claim(store, wiring.embedder.name))
-        self._store, self._inbox, self._logs = store, Inbox(database), Logs(database)
+        self._inbox, self._logs = Inbox(database), Logs(database)
+        store = self._store = LocalStore(database, wiring.filing, self._inbox, self._logs)
+        if meta := store.meta:
+            check_embedder(meta.embedder, self._embedder.name)
+        else:
+            store.describe(Meta(embedder=self._embedder.name))
+        await upgrade_folder(database, store, self._embedder, self._clock())
         self._hits = HitTable(database, wiring.profile.hit_window_seconds)
-        outbox = self._outbox = LocalOutbox(database, self._inbox, self._logs, self._hits)
-        self._extract, self._recall = wiring.extract(repository, outbox), wiring.recall(repository)
-        self._consolidate, self._evict = (
-            wiring.consolidate(repository, outbox),
-            wiring.evict(repository, outbox),
-        )
+        outbox = self._outbox = LocalOutbox(self._logs, self._hits)
+        self._extract, self._recall = wiring.extract(store, outbox), wiring.recall(store)
+        self._consolidate, self._evict = wiring.consolidate(store, outbox), wiring.evict(store, outbox)
         outbox.consolidate = self._consolidate.handle
-        outbox.observers += [self._extract.observe, self._recall.observe]
+        store.observers += [self._extract.observe, self._recall.observe]
         width = 4 if settings.extracts_locally else 2 * settings.llm_concurrency
-        self._queues = {
-            queue: UserQueues(self._turns if queue == "turns" else self._requests, self._work, width=width)
-            for queue in QUEUES
-        }
+        self._queues = {queue: UserQueues(self._work_on, self._work, width=width) for queue in QUEUES}
         stack.push_async_callback(self._drain)
         for queue in QUEUES:
-            self._feed(queue)
+            self._feed(queue, self._inbox.waiting(queue))
         self._schedule.start(self._sweep_on_schedule())
-        self._schedule.start(wiring.migrate(store, outbox))
+        self._schedule.start(patiently(self._follow_languages))
+
+    async def _follow_languages(self) -> None:
+        """It starts over if it is interrupted."""
+        reembed, meta = self._wiring.reembedding(self._store, self._outbox), self._store.meta
+        if meta and meta.multilingual != bool(reembed):
+            if reembed:
+                await reembed(self._store.users())
+            self._store.describe(meta.changed(multilingual=bool(reembed)))
 
     async def _drain(self) -> None:
         """What has not begun stays in the inbox for the next start."""
@@ -93,28 +100,24 @@ class Embedded(Client):
         for answer in self._answers.values():
             answer.cancel()
 
-    def _feed(self, queue: Queue) -> None:
+    def _feed(self, queue: Queue, entries: Iterable[tuple[str, int]]) -> None:
         if queues := self._queues.get(queue):
-            for entry in self._inbox.take(queue):
-                queues.submit(entry.user_id, entry)
+            for user_id, offset in entries:
+                queues.submit(user_id, offset)
+
+    async def _work_on(self, offsets: Sequence[int]) -> None:
+        for entries in self._inbox.read(offsets):
+            await (self._turns if entries[0].queue == "turns" else self._requests)(entries)
 
     async def _finish(self, entries: Sequence[Entry]) -> None:
-        async def finish() -> None:
-            self._inbox.finish(entries)
-            self._feed(entries[0].queue)
-
-        await patiently(finish)
+        self._inbox.finish(entries)
 
     async def _turns(self, entries: Sequence[Entry]) -> None:
-        await self._extract.handle(
-            [
-                AcceptedTurn.of(
-                    Turn.model_validate_json(e.body), origin_at(e.offset), datetime.fromisoformat(e.received)
-                )
-                for e in entries
-            ]
-        )
-        await self._finish(entries)
+        # An erase takes all that has been applied, so a turn that came after it must not be first.
+        while self._inbox.erase_waits(entries[0].user_id, entries[-1].offset):  # noqa: ASYNC110
+            await asyncio.sleep(_ERASE_POLL_SECONDS)
+        await self._extract.handle([entry.turn() for entry in entries])
+        await patiently(self._finish, entries)
 
     async def _requests(self, entries: Sequence[Entry]) -> None:
         commands = [
@@ -127,7 +130,7 @@ class Embedded(Client):
             for entry in entries
         ]
         replies = await self._consolidate.handle(commands)
-        await self._finish(entries)
+        await patiently(self._finish, entries)
         for entry, reply in zip(entries, replies, strict=True):
             if reply and (answer := self._answers.get(entry.offset)) and not answer.done():
                 answer.set_result(reply)
@@ -143,7 +146,7 @@ class Embedded(Client):
             if not isinstance(record, Turn):
                 check(record, self._profile)
         offsets = self._inbox.accept(queue, records, self._clock())
-        self._feed(queue)
+        self._feed(queue, zip((record.user_id for record in records), offsets, strict=True))
         return offsets
 
     async def _publish(self, turns: Sequence[Turn]) -> list[Origin]:
@@ -223,7 +226,7 @@ class Embedded(Client):
 
     def users(self) -> list[str]:
         """Everyone who has a memory."""
-        return self._store.users()
+        return list(self._store.users(MEMORIES))
 
     async def hits(self, user_id: str) -> list[HitCount]:
         self._ensure_open()

@@ -1,0 +1,19 @@
+"""Two changes to aiokafka's transactions. They use its private API, hence the narrow pin."""
+
+from typing import Any
+
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.producer import sender
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+
+
+def _contains_abort_marker(_: Any, batch: Any) -> bool:
+    """Compaction can leave a marker's batch empty, and aiokafka would then fail on that partition for ever."""
+    record = next(batch, None)
+    return record is not None and bool(ControlRecord.parse(record.key) == ABORT_MARKER)
+
+
+def patch() -> None:
+    PartitionRecords._contains_abort_marker = _contains_abort_marker
+    # A transaction straight after another is refused until the last one's markers are written, in a few milliseconds.
+    sender.BACKOFF_OVERRIDE = 0.003
