@@ -2,8 +2,9 @@
 
 import base64
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 from .installs import kafka_classpath, run
 from .servers import HOST, Server, free_ports
@@ -28,6 +29,11 @@ PROPERTIES = {
     "log.segment.delete.delay.ms": 500,
     "log.initial.task.delay.ms": 500,
     "log.cleaner.dedupe.buffer.size": 16 * 2**20,
+}
+_QUICK_FAILOVER = {
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 3000,
+    "replica.lag.time.max.ms": 5000,
 }
 _SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
 _SECURITY = "org.apache.kafka.common.security"
@@ -55,9 +61,28 @@ class KafkaServer(Server):
         self.log_dir = self.folder / "kafka-data"
         self.ca_file = self.folder / "kafka-ca.pem"
         self._keystore = self.folder / "kafka.p12"
+        self._cluster_id = _cluster_id()
+        self._jvm = ["-Xmx512m"]
+
+    def join(self, nodes: Sequence[Self]) -> None:
+        """Before the first start, become one of `nodes`, each of which is a broker and a controller."""
+        copies = min(3, len(nodes))
+        voters = (f"{number}@{node._controller}" for number, node in enumerate(nodes, 1))
+        self._cluster_id = nodes[0]._cluster_id
+        self._jvm = ["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        self.properties = {
+            "node.id": nodes.index(self) + 1,
+            "controller.quorum.voters": ",".join(voters),
+            "offsets.topic.replication.factor": copies,
+            "transaction.state.log.replication.factor": copies,
+            "transaction.state.log.min.isr": max(1, copies - 1),
+            "transaction.state.log.num.partitions": 4,
+            **_QUICK_FAILOVER,
+            **self.properties,
+        }
 
     def _prepare(self) -> list[str | Path]:
-        java: list[str | Path] = ["java", "-Xmx512m", "-cp", kafka_classpath()]
+        java: list[str | Path] = ["java", *self._jvm, "-cp", kafka_classpath()]
         config = self.folder / "kafka.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in self._settings().items()))
         if self.sasl and not self.ca_file.exists():
@@ -65,7 +90,9 @@ class KafkaServer(Server):
         if not (self.log_dir / "meta.properties").exists():
             # The quick compiler alone starts the short-lived formatter sooner.
             formatter = ["-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format"]
-            run(*java, *formatter, "-t", _cluster_id(), "-c", config, *self._scram_users(), cwd=self.folder)
+            run(
+                *java, *formatter, "-t", self._cluster_id, "-c", config, *self._scram_users(), cwd=self.folder
+            )
         return [*java, "kafka.Kafka", config]
 
     def _ready(self) -> bool:

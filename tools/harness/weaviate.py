@@ -1,7 +1,12 @@
 """One Weaviate node that requires an API key."""
 
 import secrets
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import mkdtemp
+from typing import Self
 
 import httpx
 
@@ -41,18 +46,60 @@ def is_ready(url: str) -> bool:
 
 
 class WeaviateServer(Server):
+    """`env` overrides the server's environment. A change to it counts from the next start."""
+
     name = "weaviate"
 
-    def __init__(self, folder: Path | str) -> None:
+    def __init__(self, folder: Path | str, env: Mapping[str, str] | None = None) -> None:
         super().__init__(folder)
-        self._port, self.grpc_port, *_ = free_ports()
+        self.env = dict(env or {})
+        self.port, self.grpc_port, *_ = free_ports()
         self._cluster_ports = free_ports()
-        self.url = f"http://{HOST}:{self._port}"
+        self.url = f"http://{HOST}:{self.port}"
         self.api_key = secrets.token_hex(16)
         self.data_dir = self.folder / "weaviate-data"
 
+    def join(self, nodes: Sequence[Self]) -> None:
+        """Before the first start, become one of `nodes`, all of which vote."""
+        voters = (f"node{number}:{node._cluster_ports[2]}" for number, node in enumerate(nodes, 1))
+        # A node exits unless one of these answers, so the first one up must find itself.
+        members = (f"{HOST}:{node._cluster_ports[0]}" for node in nodes)
+        self.api_key = nodes[0].api_key
+        self.env = {
+            "CLUSTER_HOSTNAME": f"node{nodes.index(self) + 1}",
+            "CLUSTER_JOIN": ",".join(members),
+            "CLUSTER_BASIC_AUTH_PASSWORD": self.api_key,
+            "RAFT_JOIN": ",".join(voters),
+            "RAFT_BOOTSTRAP_EXPECT": str(len(nodes)),
+            "MEMBERLIST_FAST_FAILURE_DETECTION": "true",
+            **self.env,
+        }
+
+    def backup(self) -> Path:
+        """A copy of the data, taken during a clean stop."""
+        copy = Path(mkdtemp(prefix="weaviate-backup-", dir=self.folder))
+        self.stop()
+        shutil.copytree(self.data_dir, copy, dirs_exist_ok=True)
+        self.start()
+        return copy
+
+    def restore(self, backup: Path) -> None:
+        with self._emptied():
+            shutil.copytree(backup, self.data_dir)
+
+    def wipe(self) -> None:
+        with self._emptied():
+            self.data_dir.mkdir()
+
+    @contextmanager
+    def _emptied(self) -> Iterator[None]:
+        self.kill()
+        shutil.rmtree(self.data_dir)
+        yield
+        self.start()
+
     def _prepare(self) -> list[str | Path]:
-        return [weaviate_program(), "--host", HOST, "--port", str(self._port), "--scheme", "http"]
+        return [weaviate_program(), "--host", HOST, "--port", str(self.port), "--scheme", "http"]
 
     def _environment(self) -> dict[str, str]:
         # Nothing is inherited, so that no variable of the caller reconfigures the server.
@@ -64,6 +111,7 @@ class WeaviateServer(Server):
             "CLUSTER_DATA_BIND_PORT": data,
             "RAFT_PORT": raft,
             "RAFT_INTERNAL_RPC_PORT": raft_rpc,
+            **self.env,
         }
 
     def _ready(self) -> bool:
