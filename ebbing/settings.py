@@ -49,9 +49,15 @@ class Settings(BaseSettings):
     kafka_key_file: FilePath | None = Field(None, description="Its key, if not in the same file.")
     kafka_username: str | None = Field(None, description="Turns SASL on.")
     kafka_password: SecretStr | None = Field(None, description="The SASL password.")
-    kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
-        "PLAIN", description="`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`."
+    kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
+        "PLAIN", description="`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`."
     )
+    kafka_oauth_token_url: Url | None = Field(None, description="An OIDC provider's token endpoint.")
+    kafka_oauth_client_id: str | None = Field(None, description="The client to ask for tokens as.")
+    kafka_oauth_client_secret: SecretStr | None = Field(None, description="That client's secret.")
+    kafka_oauth_scope: str | None = Field(None, description="The scope to ask for, if any.")
+    kafka_oauth_extensions: Names = Field((), description="SASL extensions, as `name=value,…`.")
+    kafka_oauth_provider: Any = Field(None, description="Your own source of tokens, as `pkg.module:name`.")
     topic_prefix: str = Field(
         "ebbing.", pattern=r"^[\w.-]+$", description="Begins each topic and group name."
     )
@@ -120,6 +126,23 @@ class Settings(BaseSettings):
             raise ValueError("outcomes must be kept longer than turns, or a replay would apply them twice")
         return self
 
+    @model_validator(mode="after")
+    def _one_kafka_login(self) -> Self:
+        oidc = (self.kafka_oauth_token_url, self.kafka_oauth_client_id, self.kafka_oauth_client_secret)
+        if self.kafka_mechanism != "OAUTHBEARER":
+            if any((*oidc, self.kafka_oauth_scope, self.kafka_oauth_extensions, self.kafka_oauth_provider)):
+                raise ValueError("the EBBING_KAFKA_OAUTH_ settings need EBBING_KAFKA_MECHANISM=OAUTHBEARER")
+        elif self.kafka_username:
+            raise ValueError("OAUTHBEARER takes no EBBING_KAFKA_USERNAME or EBBING_KAFKA_PASSWORD")
+        elif any(oidc) if self.kafka_oauth_provider else not all(oidc):
+            raise ValueError(
+                "OAUTHBEARER needs either EBBING_KAFKA_OAUTH_TOKEN_URL, EBBING_KAFKA_OAUTH_CLIENT_ID and "
+                "EBBING_KAFKA_OAUTH_CLIENT_SECRET, or EBBING_KAFKA_OAUTH_PROVIDER"
+            )
+        if not all(re.fullmatch(r"(?!auth=)[A-Za-z]+=[!-~]+", pair) for pair in self.kafka_oauth_extensions):
+            raise ValueError("EBBING_KAFKA_OAUTH_EXTENSIONS must be name=value pairs, with names of letters")
+        return self
+
     @classmethod
     def load(cls, **overrides: Any) -> Self:
         """From the environment. Naming a data folder or a URL chooses that over what the environment names."""
@@ -184,9 +207,17 @@ class Settings(BaseSettings):
                     tls.load_cert_chain(self.kafka_cert_file, self.kafka_key_file)
             except ssl.SSLError as error:
                 raise Misconfigured(f"cannot read the Kafka TLS files: {error}") from None
-        return streams.Connection(
-            self.kafka, tls, self.kafka_mechanism, self.kafka_username, reveal(self.kafka_password)
-        )
+        login = (self.kafka_mechanism, self.kafka_username, reveal(self.kafka_password))
+        return streams.Connection(self.kafka, tls, *login, self._kafka_tokens())
+
+    def _kafka_tokens(self) -> "streams.Tokens | None":
+        url, extensions = self.kafka_oauth_token_url, self.kafka_oauth_extensions
+        if self.kafka_oauth_provider:
+            return streams.own_tokens(self.kafka_oauth_provider, extensions)
+        if url and self.kafka_oauth_client_id and (secret := reveal(self.kafka_oauth_client_secret)):
+            client = (self.kafka_oauth_client_id, secret)
+            return streams.oidc_tokens(url, client, self.kafka_oauth_scope, extensions, self.kafka_ca_file)
+        return None
 
 
 def reveal(secret: SecretStr | None) -> str | None:

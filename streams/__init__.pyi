@@ -19,6 +19,9 @@ from .kafka.drift import duration as duration
 from .kafka.logs import changes_in as changes_in
 from .kafka.logs import dead_letters as dead_letters
 from .kafka.logs import hit_counts as hit_counts
+from .kafka.oauth import Tokens as Tokens
+from .kafka.oauth import oidc_tokens as oidc_tokens
+from .kafka.oauth import own_tokens as own_tokens
 from .kafka.outbox import KafkaOutbox as KafkaOutbox
 from .kafka.reader import Reader as Reader
 from .kafka.replying import Replier as Replier

@@ -27,6 +27,8 @@ _REBALANCE_GRACE_SECONDS = 2
 
 
 def _credentials(connection: Connection) -> Any:
+    if connection.tokens:
+        return faust.OAuthCredentials(oauth_cb=connection.tokens, ssl_context=connection.tls)
     if connection.username:
         return faust.SASLCredentials(
             username=connection.username,

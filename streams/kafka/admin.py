@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import IncompatibleBrokerVersion, for_code
 
 from ebbing.schemas import Misconfigured, Offsets, Unavailable
 
 from ..topics import Topics, partition_of
-from .connection import Connection, reaching_kafka, started
-from .drift import Drift, drift
+from .connection import Connection, diagnose, reaching_kafka, started
+from .creation import create_all
+from .drift import Drift, drift, summarised
 from .logs import changes_in
 from .reader import Reader
 
@@ -29,6 +30,11 @@ async def administering(connection: Connection) -> AsyncIterator[Any]:
     try:
         async with reaching_kafka(60):
             yield admin
+    except Unavailable as error:
+        if error.__cause__:
+            # The address that we were given works, but those that the brokers advertise may not.
+            await diagnose(connection, [(node.host, node.port) for node in admin._client.cluster.brokers()])
+        raise
     finally:
         await admin.close()
 
@@ -49,14 +55,7 @@ async def create_topics(connection: Connection, topics: Topics, replication: int
             brokers = len((await admin.describe_cluster())["brokers"])
             if (copies := replication or min(3, brokers)) > brokers:
                 raise Misconfigured(f"EBBING_REPLICATION is {copies}, but Kafka has {brokers} broker(s) up")
-            in_sync = {"min.insync.replicas": str(max(1, copies - 1))}
-            new = [
-                NewTopic(n, s.partitions, copies, topic_configs=s.config | in_sync)
-                for n, s in missing.items()
-            ]
-            for name, code, *message in (await admin.create_topics(new)).topic_errors:
-                if code not in (0, TopicAlreadyExistsError.errno):
-                    raise Misconfigured(f"cannot create {name}: {for_code(code).__name__} {message}")
+            await create_all(admin, missing, copies)
             raise Unavailable("waiting for the new topics")
     check_partitions(topics, counts)
 
@@ -77,16 +76,15 @@ async def topic_names(connection: Connection) -> set[str]:
 
 
 async def topic_configs(connection: Connection, names: Iterable[str]) -> dict[str, dict[str, str]]:
-    """A topic whose settings we may not read has none."""
+    """A topic whose settings we may not read has none, as has any on a broker that describes no settings."""
+    configs: dict[str, dict[str, str]] = {name: {} for name in names}
     async with administering(connection) as admin:
-        responses = await admin.describe_configs(
-            [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
-        )
-    return {
-        name: {entry[0]: entry[1] for entry in entries}
-        for response in responses
-        for _code, _message, _kind, name, entries in response.resources
-    }
+        with suppress(IncompatibleBrokerVersion):
+            asked = [ConfigResource(ConfigResourceType.TOPIC, name) for name in configs]
+            for response in await admin.describe_configs(asked):
+                for _code, _message, _kind, name, entries in response.resources:
+                    configs[name] = {key: value for key, value, *_ in entries if value is not None}
+    return configs
 
 
 async def topic_drift(connection: Connection, topics: Topics) -> tuple[list[Drift], list[str]]:
@@ -97,7 +95,7 @@ async def topic_drift(connection: Connection, topics: Topics) -> tuple[list[Drif
     )
     configs = await topic_configs(connection, names) if names else {}
     found = [item for name in names if configs[name] for item in drift(topics, name, configs[name])]
-    return found, [name for name in names if not configs[name]]
+    return summarised(found), [name for name in names if not configs[name]]
 
 
 async def was_repartitioned(connection: Connection, topics: Topics) -> bool:

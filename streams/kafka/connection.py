@@ -2,8 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,11 +17,15 @@ from aiokafka.errors import (
     MessageSizeTooLargeError,
     SaslAuthenticationFailed,
     TopicAuthorizationFailedError,
+    TransactionalIdAuthorizationFailed,
     UnsupportedSaslMechanismError,
 )
 from aiokafka.protocol.metadata import MetadataRequest
 
 from ebbing.schemas import MAX_RECORD_BYTES, Invalid, Misconfigured, Unavailable
+
+from .oauth import NoToken, Tokens
+from .tls import tls_fault
 
 _PROBE_MS = 5_000
 _REFUSALS = (
@@ -29,17 +33,8 @@ _REFUSALS = (
     ClusterAuthorizationFailedError,
     GroupAuthorizationFailedError,
     TopicAuthorizationFailedError,
+    TransactionalIdAuthorizationFailed,
 )
-_LOGIN_FAULTS: dict[type[Exception], str] = {
-    SaslAuthenticationFailed: (
-        "refused the login: check EBBING_KAFKA_USERNAME, EBBING_KAFKA_PASSWORD and EBBING_KAFKA_MECHANISM"
-    ),
-    UnsupportedSaslMechanismError: "does not offer this SASL mechanism: check EBBING_KAFKA_MECHANISM",
-    IllegalSaslStateError: "takes no login on this port: use its SASL port, or unset EBBING_KAFKA_USERNAME",
-    ssl.SSLCertVerificationError: (
-        "has a certificate that is not trusted for this host: check EBBING_KAFKA_CA_FILE"
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -49,10 +44,11 @@ class Connection:
     mechanism: str = "PLAIN"
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    tokens: Tokens | None = None
 
     def options(self) -> dict[str, Any]:
         """For any aiokafka client."""
-        protocol = ("SASL_" if self.username else "") + ("SSL" if self.tls else "PLAINTEXT")
+        protocol = ("SASL_" if self.username or self.tokens else "") + ("SSL" if self.tls else "PLAINTEXT")
         return {
             "bootstrap_servers": list(self.servers),
             "client_id": "ebbing",
@@ -61,6 +57,7 @@ class Connection:
             "sasl_mechanism": self.mechanism,
             "sasl_plain_username": self.username,
             "sasl_plain_password": self.password,
+            "sasl_oauth_token_provider": self.tokens,
         }
 
 
@@ -79,24 +76,51 @@ async def reaching_kafka(timeout: float | None = 30) -> AsyncIterator[None]:
         raise Unavailable(f"Kafka is unavailable ({str(error) or type(error).__name__})") from error
 
 
-async def _probe(connection: Connection, host: str, port: int) -> None:
-    """Raises `Misconfigured` if this broker is up but will never let us in."""
+def _login_fault(connection: Connection, error: Exception) -> str | None:
+    tokens = connection.tokens
+    match error:
+        case SaslAuthenticationFailed() if tokens:
+            return f"refused the token: check {tokens.settings}"
+        case SaslAuthenticationFailed():
+            return (
+                "refused the login: "
+                "check EBBING_KAFKA_USERNAME, EBBING_KAFKA_PASSWORD and EBBING_KAFKA_MECHANISM"
+            )
+        case UnsupportedSaslMechanismError():
+            return "does not offer this SASL mechanism: check EBBING_KAFKA_MECHANISM"
+        case IllegalSaslStateError():
+            setting = "EBBING_KAFKA_MECHANISM" if tokens else "EBBING_KAFKA_USERNAME"
+            return f"takes no login on this port: use its SASL port, or unset {setting}"
+    return None
+
+
+async def _fault(connection: Connection, host: str, port: int) -> str | None:
+    """Why this broker, though it is up, will never let us in."""
     options = connection.options()
     del options["bootstrap_servers"]
     try:
         link = await create_conn(host, port, request_timeout_ms=_PROBE_MS, **options)
-    except tuple(_LOGIN_FAULTS) as error:
-        raise Misconfigured(f"Kafka at {host}:{port} {_LOGIN_FAULTS[type(error)]}") from None
+    except NoToken as error:
+        kind = Misconfigured if error.lasting else Unavailable
+        raise kind(f"cannot log in to Kafka: {error.reason}") from None
+    except (KafkaError, OSError) as error:
+        return _login_fault(connection, error) or await tls_fault(host, port, connection.tls)
     try:
         await link.send(MetadataRequest([]))
-    except KafkaError:
+    except (KafkaError, OSError) as error:
         # A SASL listener tells anyone its versions, and hangs up at the first real question.
-        if not connection.username:
-            raise Misconfigured(
-                f"Kafka at {host}:{port} wants a login: set EBBING_KAFKA_USERNAME and EBBING_KAFKA_PASSWORD"
-            ) from None
+        if isinstance(error, KafkaError) and not (connection.username or connection.tokens):
+            return "wants a login: set EBBING_KAFKA_USERNAME and EBBING_KAFKA_PASSWORD, or use OAUTHBEARER"
     finally:
         link.close()
+    return None
+
+
+async def diagnose(connection: Connection, brokers: Iterable[tuple[str, int]]) -> None:
+    """aiokafka reports a wrong password or certificate as an outage, which callers would wait out for ever."""
+    for host, port in brokers:
+        if fault := await _fault(connection, host, port):
+            raise Misconfigured(f"Kafka at {host}:{port} {fault}") from None
 
 
 async def started(client: Any, close: Any, connection: Connection) -> Any:
@@ -106,10 +130,9 @@ async def started(client: Any, close: Any, connection: Connection) -> Any:
             await client.start()
     except Unavailable:
         await close()
-        # aiokafka reports a wrong password as it does an outage, which callers would wait out for ever.
-        for host, port, _ in collect_hosts(list(connection.servers)):
-            with suppress(KafkaError, OSError):
-                await _probe(connection, host, port)
+        await diagnose(
+            connection, [(host, port) for host, port, _ in collect_hosts(list(connection.servers))]
+        )
         raise
     except BaseException:
         await close()

@@ -81,6 +81,19 @@ class KafkaServer(Server):
             **self.properties,
         }
 
+    def add_listeners(
+        self, protocols: Mapping[str, str], addresses: Mapping[str, str], advertised: Mapping[str, str]
+    ) -> None:
+        """Each mapping goes by a listener's name."""
+        settings = self._settings()
+        for key, separator, more in [
+            ("listener.security.protocol.map", ":", protocols),
+            ("listeners", "://", addresses),
+            ("advertised.listeners", "://", advertised),
+        ]:
+            added = (f",{name.upper()}{separator}{value}" for name, value in more.items())
+            self.properties[key] = f"{settings[key]}{''.join(added)}"
+
     def _prepare(self) -> list[str | Path]:
         java: list[str | Path] = ["java", *self._jvm, "-cp", kafka_classpath()]
         config = self.folder / "kafka.properties"

@@ -10,6 +10,7 @@ from ebbing.stores import FILE_NAME, Ledger
 from ebbing.streams import KafkaOutbox, Sender, Topics, check_topics, create_topics, was_repartitioned
 from ebbing.streams.kafka.admin import administering
 from ebbing.streams.kafka.drift import drift
+from ebbing.streams.topics import Spec
 from harness.servers import free_ports
 from harness.waiting import eventually
 
@@ -59,6 +60,28 @@ def test_our_own_settings_and_stricter_ones_pass():
 )
 def test_a_setting_that_breaks_a_promise_is_named(topic, setting, value):
     assert drifted(f"ebbing.{topic}", **{setting: value}) == [setting.replace("_", ".")]
+
+
+@pytest.mark.parametrize("setting", ["file.delete.delay.ms", "max.compaction.lag.ms", "cleanup.policy"])
+def test_a_setting_that_the_broker_lacks_is_named_as_unchecked(setting):
+    config = Topics().specs()["ebbing.changes"].config | {"file.delete.delay.ms": "60000"}
+    del config[setting]
+    (item,) = drift(Topics(), "ebbing.changes", config)
+    assert item.unchecked and not item.fatal
+    assert f"no {setting} for ebbing.changes, so we cannot rule out that" in str(item)
+
+
+def test_any_compacted_topic_is_held_to_its_own_spec():
+    class WithState(Topics):
+        def specs(self):
+            return super().specs() | {"state": Spec(1, {"cleanup.policy": "compact"})}
+
+    def found(policy):
+        config = {"cleanup.policy": policy, "retention.ms": "-1", "file.delete.delay.ms": "0"}
+        return [(item.setting, item.fatal) for item in drift(WithState(), "state", config)]
+
+    assert found("compact") == []
+    assert found("delete") == found("compact,delete") == [("cleanup.policy", True)]
 
 
 async def test_a_new_folder_is_healthy_and_is_not_created(folder, ebbing):
