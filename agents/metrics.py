@@ -17,3 +17,7 @@ QUERIES = Counter("ebbing_queries", "Queries answered.", ["outcome"])
 CACHE_READS = Counter("ebbing_cache_reads", "Working set look-ups.", ["outcome"])
 CACHE_BYTES = Gauge("ebbing_cache_bytes", "Size of the working sets in RAM.")
 LAG = Gauge("ebbing_lag_records", "Records accepted but not yet finished.", ["topic"])
+OLDEST_WAITING = Gauge("ebbing_oldest_waiting_seconds", "Age of the oldest unfinished record.", ["topic"])
+EXPIRED = Counter(
+    "ebbing_expired_records", "Records that Kafka deleted before they were finished.", ["topic"]
+)

@@ -8,7 +8,7 @@ _REMEMBERED_REQUESTS = 100
 
 
 class Tally(TypedDict):
-    """A memory's hits in one window. It holds ids only, since copies linger in standby tables."""
+    """A memory's hits in one window. It holds ids only, since copies linger in the table's changelog."""
 
     count: int
     first: int

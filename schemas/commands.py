@@ -137,6 +137,10 @@ class DeadLetter(Message):
     user_id: str | None = None
     record: str | None = Field(None, description="The record as it came, if it is at hand.")
     encoding: Literal["utf-8", "base64"] = "utf-8"
+    last_offset: int | None = Field(
+        None,
+        description="Set if Kafka deleted unfinished records, which lay from `origin` up to this offset.",
+    )
 
 
 DeadLetterState = Literal["open", "applied", "erased"]

@@ -3,6 +3,8 @@ from .apps.evict import define_evict as define_evict
 from .apps.extract import define_extract as define_extract
 from .apps.recall import define_recall as define_recall
 from .apps.reinforce import define_reinforce as define_reinforce
+from .expiry import expired as expired
+from .expiry import guarded_topics as guarded_topics
 from .kafka.addressing import PARTITION_HEADER as PARTITION_HEADER
 from .kafka.admin import check_partitions as check_partitions
 from .kafka.admin import check_topics as check_topics
@@ -16,6 +18,7 @@ from .kafka.admin import topic_names as topic_names
 from .kafka.admin import was_repartitioned as was_repartitioned
 from .kafka.connection import Connection as Connection
 from .kafka.drift import duration as duration
+from .kafka.fetching import Fetcher as Fetcher
 from .kafka.logs import changes_in as changes_in
 from .kafka.logs import dead_letters as dead_letters
 from .kafka.logs import hit_counts as hit_counts

@@ -1,7 +1,7 @@
 """What the apps in `apps/` have in common: a Faust app with its own consumer group, and its work in flight."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +13,13 @@ from ebbing.agents import Tasks, UserQueues, patiently
 from .admission import Admission
 from .backpressure import MOST_CATCH_UP_RECORDS, STREAM_BUFFER_RECORDS
 from .commit.delivery import Delivery
+from .expiry import Expiry
 from .faust_patches import App
 from .kafka.connection import Connection
 from .kafka.outbox import KafkaOutbox
 from .kafka.reader import Reader
 from .kafka.replying import Replier
+from .parking import Parking
 from .topics import Topics
 
 T = TypeVar("T")
@@ -49,12 +51,18 @@ class Role:
         replier: Replier,
         scratch: Path,
     ) -> None:
-        self.name, self._connection = name, connection
+        self.name, self.connection = name, connection
         self.topics, self.outbox, self.replier = topics, outbox, replier
         self.tasks = Tasks()
         self.admission = Admission(topics, outbox, replier, self.tasks)
         self.grace: float = _REBALANCE_GRACE_SECONDS
         self.on_release: list[Callable[[], None]] = []
+        self.on_assign: list[Callable[[set[TP]], None]] = []
+        """Each gets the whole new assignment after a rebalance, before any record of it is delivered."""
+        self.progressed_at = 0.0
+        """When a preparation last got further, by `time.monotonic`. Until it ends, that counts as not stuck."""
+        self._preparations: list[asyncio.Task[None]] = []
+        self._expiry = Expiry(topics, outbox, self.tasks)
         self.app = App(
             topics[name],
             broker=[f"kafka://{server}" for server in connection.servers],
@@ -74,12 +82,29 @@ class Role:
             topic_disable_leader=True,
             web_enabled=False,
         )
-        self.app.release = self._release
+        self.app.owner = self
 
-    async def _release(self) -> None:
+    async def release(self) -> None:
         for callback in self.on_release:
             callback()
+        while self._preparations:
+            self._preparations.pop().cancel()
         await self.tasks.stop(self.grace)
+
+    def assign(self, partitions: set[TP]) -> None:
+        for callback in self.on_assign:
+            callback(partitions)
+
+    def prepare(self, work: Coroutine[Any, Any, None]) -> None:
+        """For `on_assign`: no record is delivered until `work` is done. The next rebalance cancels it."""
+        self._preparations.append(self.tasks.start(work))
+
+    @property
+    def prepared(self) -> bool:
+        return all(task.done() and not task.exception() for task in self._preparations)
+
+    def resume(self, partition: TP, offset: int | None, start: int) -> None:
+        self._expiry.check(partition, offset, start, self.app.consumer.commits.progress[partition])
 
     async def deliveries(self, stream: faust.StreamT[bytes]) -> AsyncIterator[Delivery]:
         """Use it in place of `stream.events()`: a record is committed only after its `finish`.
@@ -90,9 +115,17 @@ class Role:
             yield Delivery(message, self.app.consumer.commits.finish)
 
     def user_queues(
-        self, handle: Callable[[Sequence[T]], Awaitable[None]], width: int, batch: int = 50
+        self,
+        handle: Callable[[Sequence[T]], Awaitable[None]],
+        width: int,
+        batch: int = 50,
+        *,
+        reread: Callable[[Delivery], T] | None = None,
     ) -> Callable[[str, T, Delivery], None]:
-        """Returns a function that puts an item in a user's queue, and finishes its record once it is handled."""
+        """Returns a function that puts an item in a user's queue, and finishes its record once it is handled.
+
+        With `reread`, which makes the item from its record again, a user's backlog waits in Kafka, not in RAM.
+        """
 
         async def handle_and_finish(batch: Sequence[tuple[T, Delivery]]) -> None:
             await handle([item for item, _ in batch])
@@ -101,7 +134,25 @@ class Role:
 
         queues = UserQueues(handle_and_finish, self.tasks, width=width, batch=batch)
         self.on_release.append(queues.abandon)
-        return lambda user_id, item, delivery: queues.submit(user_id, (item, delivery))
+
+        def submit(user_id: str, item: T, delivery: Delivery) -> None:
+            queues.submit(user_id, (item, delivery))
+
+        if reread is None:
+            return submit
+
+        def resubmit(user_id: str, delivery: Delivery) -> None:
+            with self.admission.dead_letter_on_error(delivery):
+                submit(user_id, reread(delivery), delivery)
+
+        parking = Parking(self.app, self.connection, self.tasks, self._expiry, resubmit)
+        self.on_release.append(parking.abandon)
+
+        def submit_or_park(user_id: str, item: T, delivery: Delivery) -> None:
+            if admitted := parking.admit(user_id, delivery):
+                submit(user_id, item, admitted)
+
+        return submit_or_park
 
     def divert_backlog(self, take: Callable[[Delivery], None], *, older_than: float) -> None:
         """Gives up order. After an outage the stream skips to the live records, and `take` gets the older ones."""
@@ -110,11 +161,12 @@ class Role:
 
     async def _catch_up(self, take: Callable[[Delivery], None], ranges: dict[TP, range]) -> None:
         consumer, slots = self.app.consumer, asyncio.Semaphore(MOST_CATCH_UP_RECORDS)
-        async with Reader(self._connection, committed_only=True) as reader:
+        async with Reader(self.connection, committed_only=True) as reader:
             reader.seek_ranges(ranges)
             async for record in reader.to_end():
                 await slots.acquire()
                 take(Delivery(consumer.as_message(record), lambda _: slots.release()))
         for _ in range(MOST_CATCH_UP_RECORDS):
             await slots.acquire()
-        consumer.caught_up(ranges)
+        for partition, offsets in ranges.items():
+            consumer.commits.progress[partition].finish(offsets.start)

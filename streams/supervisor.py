@@ -40,15 +40,21 @@ class Supervisor:
                 if not announced:
                     announced = True
                     on_ready()
-            elif time.monotonic() - last_ready > _STUCK_AFTER_SECONDS:
+            elif time.monotonic() - self._last_progress(last_ready) > _STUCK_AFTER_SECONDS:
                 raise Wedged("stuck starting or rebalancing")
         await self._drain()
 
+    def _last_progress(self, last_ready: float) -> float:
+        return max(last_ready, *(role.progressed_at for role in self._roles))
+
     def measure_lag(self) -> None:
         metrics.LAG.clear()
+        metrics.OLDEST_WAITING.clear()
         for role in self._roles:
+            waits = role.app.consumer.commits.longest_waits()
             for topic, lag in role.app.consumer.lag().items():
                 metrics.LAG.labels(topic).set(lag)
+                metrics.OLDEST_WAITING.labels(topic).set(waits.get(topic, 0))
 
     def _fault(self) -> BaseException | None:
         faults = (role.app.fault or role.tasks.fault for role in self._roles)

@@ -1,15 +1,18 @@
 """`hits` -> reinforce, which counts them in a windowed table -> `commands.urgent`."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import faust
+from faust.types import TP
 
 from ebbing.agents import Tally, count, patiently
 from ebbing.schemas import Hit, Reinforce, decode
 
-from ..faust_patches import expire_recovered_key
+from ..faust_patches import RestorableTable
+from ..kafka.fetching import Fetcher
 from ..role import AS_BYTES, Role
 
 _WINDOWS_KEPT = 2
@@ -19,7 +22,7 @@ _HARDENING_PAUSE_SECONDS = 0.5
 def define_reinforce(role: Role, partitions: int, window_seconds: int) -> None:
     app = role.app
     hits_topic = app.topic(role.topics["hits"], **AS_BYTES)
-    table = HitTable(app, partitions, window_seconds)
+    table = HitTable(role, partitions, window_seconds)
 
     async def ask(commands: Sequence[Reinforce]) -> None:
         await patiently(role.outbox.command, commands)
@@ -40,17 +43,30 @@ def define_reinforce(role: Role, partitions: int, window_seconds: int) -> None:
 class HitTable:
     """The window of the event in hand. Faust allows writes only from an agent's own loop."""
 
-    def __init__(self, app: faust.App, partitions: int, window_seconds: int) -> None:
-        self._table: Any = app.Table(
-            "hits",
-            partitions=partitions,
-            default=lambda: None,
-            on_changelog_event=self._let_expire,
-        )
-        self._windows = self._table.tumbling(window_seconds, expires=_WINDOWS_KEPT * window_seconds)
+    def __init__(self, role: Role, partitions: int, window_seconds: int) -> None:
+        self._role = role
+        self._table = RestorableTable(role.app, name="hits", partitions=partitions, default=lambda: None)
+        self._windows: Any = self._table.tumbling(window_seconds, expires=_WINDOWS_KEPT * window_seconds)
+        self._restored_to: dict[int, int] = {}
+        role.app.tables.add(self._table)
+        role.on_assign.append(self._take_over)
 
-    async def _let_expire(self, event: Any) -> None:
-        expire_recovered_key(self._table, event)
+    def _take_over(self, assignment: set[TP]) -> None:
+        owned = [tp.partition for tp in assignment if tp.topic == self._role.topics["hits"]]
+        self._restored_to = {partition: self._restored_to.get(partition, 0) for partition in owned}
+        self._table.keep_only(owned)
+        self._role.prepare(patiently(self._restore))
+
+    async def _restore(self) -> None:
+        """All of the kept windows, however long: an erase can only drop the tallies that the table has."""
+        async with Fetcher(self._role.connection) as fetcher:
+            for partition, restored_to in self._restored_to.items():
+                changelog = (self._role.topics.hit_table, partition)
+                kept = await fetcher.span(changelog, self._table.kept_since)
+                async for batch in fetcher.batches(changelog, range(max(kept.start, restored_to), kept.stop)):
+                    self._table.load(partition, {record.key: record.value for record in batch})
+                    self._restored_to[partition] = batch[-1].offset + 1
+                    self._role.progressed_at = time.monotonic()
 
     def get(self, owner: str, memory_id: str) -> Tally | None:
         tally: Tally | None = self._windows[owner, memory_id].current()

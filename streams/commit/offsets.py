@@ -1,50 +1,70 @@
 """How far each partition may be committed."""
 
-from collections import Counter, defaultdict, deque
+import time
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from faust.types import TP, Message
 
-from ..backpressure import FINISHED_RECORD_BYTES, unfinished_record_bytes
+from ..backpressure import unfinished_record_bytes
+
+
+class _Unfinished(NamedTuple):
+    records: int
+    bytes: int
+    since: float
 
 
 class Progress:
     """Records finish in any order. The commit stops at the first that has not."""
 
     def __init__(self) -> None:
-        self._delivered: deque[int] = deque()
-        self._unfinished: dict[int, int] = {}
-        self._unfinished_bytes = 0
-        self._held = -1
-        self.committable: int | None = None
+        self._unfinished: OrderedDict[int, _Unfinished] = OrderedDict()
+        self.records = 0
+        self.bytes = 0
+        """Roughly the RAM that the unfinished `records` take."""
         self.next_offset: int | None = None
-
-    def __len__(self) -> int:
-        return len(self._unfinished)
+        """All before it has been delivered, or is no record."""
 
     @property
-    def bytes(self) -> int:
-        """Roughly the RAM that the work in flight takes."""
-        return self._unfinished_bytes + FINISHED_RECORD_BYTES * len(self._delivered)
+    def committable(self) -> int | None:
+        return next(iter(self._unfinished), self.next_offset)
 
-    def deliver(self, offset: int, size: int) -> None:
-        self._delivered.append(offset)
-        self._unfinished[offset] = unfinished_record_bytes(size)
-        self._unfinished_bytes += self._unfinished[offset]
+    @property
+    def waited(self) -> float:
+        """The age in seconds of the first unfinished record."""
+        first = next(iter(self._unfinished.values()), None)
+        return max(time.time() - first.since, 0) if first else 0
+
+    def deliver(self, offset: int, size: int, timestamp: float | None = None) -> None:
+        since = timestamp if timestamp and timestamp > 0 else time.time()
+        self._put(offset, _Unfinished(1, unfinished_record_bytes(size), since))
         self.next_offset = offset + 1
 
-    def hold(self, offset: int) -> None:
-        """What lies before `offset` is being read elsewhere, and counts as unfinished until `release`."""
-        self._held = offset - 1
-        self.deliver(self._held, 0)
+    def hold(self, offsets: range) -> None:
+        """These are dealt with elsewhere, and count as unfinished until the first of them is finished."""
+        self.deliver(offsets.start, 0)
+        self.next_offset = offsets.stop
 
-    def release(self) -> None:
-        self.finish(self._held)
+    def stand_for(self, offset: int, records: int, ram: int) -> None:
+        """Let an unfinished record hold the commit for later ones too, which then need no entry."""
+        if entry := self._unfinished.get(offset):
+            self._put(offset, _Unfinished(records, ram, entry.since))
 
     def finish(self, offset: int) -> None:
-        self._unfinished_bytes -= self._unfinished.pop(offset, 0)
-        while self._delivered and self._delivered[0] not in self._unfinished:
-            self.committable = self._delivered.popleft() + 1
+        self._subtract(self._unfinished.pop(offset, None))
+
+    def _put(self, offset: int, entry: _Unfinished) -> None:
+        self._subtract(self._unfinished.get(offset))
+        self._unfinished[offset] = entry
+        self.records += entry.records
+        self.bytes += entry.bytes
+
+    def _subtract(self, entry: _Unfinished | None) -> None:
+        if entry:
+            self.records -= entry.records
+            self.bytes -= entry.bytes
 
 
 class Commits:
@@ -59,9 +79,9 @@ class Commits:
             progress.finish(message.offset)
 
     def due(self, partitions: Iterable[TP]) -> dict[TP, int]:
-        """The offsets to commit now."""
+        """The offsets to commit now. Even 0 says something: that the partition has been read from there."""
         offsets = {tp: self.progress[tp].committable for tp in partitions}
-        return {tp: offset for tp, offset in offsets.items() if offset and offset != self.committed.get(tp)}
+        return {tp: at for tp, at in offsets.items() if at is not None and at != self.committed.get(tp)}
 
     def reset(self) -> None:
         """What was finished under an old assignment must not be committed over another owner's progress."""
@@ -73,3 +93,9 @@ class Commits:
         for tp, progress in self.progress.items():
             held[tp.topic] += progress.bytes
         return held
+
+    def longest_waits(self) -> dict[str, float]:
+        waits: dict[str, float] = {}
+        for tp, progress in self.progress.items():
+            waits[tp.topic] = max(waits.get(tp.topic, 0), progress.waited)
+        return waits

@@ -18,8 +18,18 @@ def test_the_commit_never_passes_unfinished_work_and_reaches_the_end():
         assert (progress.committable, progress.bytes) == (last + 1, 0)
 
 
-def test_finishing_what_was_never_delivered_commits_nothing():
+def test_finishing_what_was_never_delivered_moves_nothing():
     progress = Progress()
     progress.deliver(5, 10)
     progress.finish(9)
-    assert progress.committable is None
+    assert progress.committable == 5
+
+
+def test_records_that_finish_behind_a_slow_one_take_no_room():
+    progress = Progress()
+    progress.deliver(0, 10)
+    alone = progress.bytes
+    for offset in range(1, 1_000):
+        progress.deliver(offset, 10)
+        progress.finish(offset)
+    assert (progress.committable, progress.bytes) == (0, alone)
