@@ -7,6 +7,8 @@ from .commit.owner import Owner as Owner
 from .commit.owners import Owners as Owners
 from .commit.parts import Parts as Parts
 from .commit.upgrade import Former as Former
+from .expiry import expired as expired
+from .expiry import guarded_topics as guarded_topics
 from .kafka.addressing import PARTITION_HEADER as PARTITION_HEADER
 from .kafka.admin import check_partitions as check_partitions
 from .kafka.admin import check_topics as check_topics
@@ -22,6 +24,7 @@ from .kafka.connection import Connection as Connection
 from .kafka.drift import duration as duration
 from .kafka.log import Follower as Follower
 from .kafka.log import KafkaLog as KafkaLog
+from .kafka.fetching import Fetcher as Fetcher
 from .kafka.logs import changes_in as changes_in
 from .kafka.logs import dead_letters as dead_letters
 from .kafka.logs import hit_counts as hit_counts
