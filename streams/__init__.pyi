@@ -22,9 +22,9 @@ from .kafka.admin import topic_names as topic_names
 from .kafka.admin import was_repartitioned as was_repartitioned
 from .kafka.connection import Connection as Connection
 from .kafka.drift import duration as duration
+from .kafka.fetching import Fetcher as Fetcher
 from .kafka.log import Follower as Follower
 from .kafka.log import KafkaLog as KafkaLog
-from .kafka.fetching import Fetcher as Fetcher
 from .kafka.logs import changes_in as changes_in
 from .kafka.logs import dead_letters as dead_letters
 from .kafka.logs import hit_counts as hit_counts

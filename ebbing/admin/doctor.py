@@ -23,6 +23,7 @@ from ..existing_store import existing_database
 from ..runtime.cluster.worker import ROLES
 from ..settings import Settings
 from ..wiring import Wiring
+from .expired import FIX, expired_records
 from .findings import Finding, Findings
 from .store_check import StoreCheck
 
@@ -92,7 +93,12 @@ class _Doctor:
         elif self._settings.kafka:
             store = StoreCheck(self._settings, self._stack)
             chains += [
-                {"kafka": self._kafka, "topics": self._check_topics, "workers": self._workers},
+                {
+                    "kafka": self._kafka,
+                    "topics": self._check_topics,
+                    "workers": self._workers,
+                    "retention": self._retention,
+                },
                 {
                     "weaviate": store.rest,
                     "weaviate grpc": store.grpc,
@@ -142,7 +148,12 @@ class _Doctor:
             yield Finding("fault", "topics", f"missing: {', '.join(missing)}", "`ebbing worker` creates them")
         found, unreadable = await topic_drift(connection, topics)
         for item in found:
-            yield Finding("fault", "topics", str(item), item.command(connection.servers[0]))
+            yield Finding(
+                "note" if item.unchecked else "fault",
+                "topics",
+                str(item),
+                item.command(connection.servers[0]),
+            )
         for name in unreadable:
             yield Finding(
                 "fault", "topics", f"cannot read the settings of {name}", "allow DescribeConfigs on it"
@@ -167,7 +178,9 @@ class _Doctor:
                 continue
             config = (await topic_configs(self._settings.connection, [name]))[name]
             yield Finding("note", "topics", f"{name} is not ours, so an erasure receipt does not cover it")
-            kept = duration(config["retention.ms"] if "delete" in config.get("cleanup.policy", "") else "-1")
+            kept = duration(
+                config.get("retention.ms", "-1") if "delete" in config.get("cleanup.policy", "") else "-1"
+            )
             if kept.total_seconds() >= self._settings.outcome_retention_seconds:
                 message = (
                     f"{name} may keep turns longer than their outcomes, so a replay could apply them twice"
@@ -182,6 +195,10 @@ class _Doctor:
             yield Finding("fault", "workers", f"none runs {', '.join(idle)}{harm}", fix)
         else:
             yield Finding("ok", "workers", ", ".join(f"{sizes[self._topics[role]]} {role}" for role in ROLES))
+
+    async def _retention(self) -> Findings:
+        for message in await expired_records(self._settings.connection, self._topics):
+            yield Finding("fault", "retention", message, FIX)
 
     async def _folder(self) -> Findings:
         folder, meta = self._settings.data.absolute(), None

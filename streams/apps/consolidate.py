@@ -49,7 +49,9 @@ def _define_commands(role: Role, agent: Consolidate, owners: Owners) -> None:
             if isinstance(command, Perform) and command.address and reply:
                 await role.replier.send(command.address, reply, command.origin)
 
-    enqueue_ordinary, enqueue_urgent = (role.user_queues(apply, width) for width in (_WIDTH, _URGENT_WIDTH))
+    enqueue_ordinary, enqueue_urgent = (
+        role.user_queues(apply, width, reread=read) for width in (_WIDTH, _URGENT_WIDTH)
+    )
 
     @app.agent(commands_topic)
     async def commands(stream: faust.StreamT[bytes]) -> None:

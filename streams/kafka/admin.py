@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient
@@ -58,6 +59,9 @@ async def create_topics(connection: Connection, topics: Topics, replication: int
             brokers = len((await admin.describe_cluster())["brokers"])
             if (copies := replication or min(3, brokers)) > brokers:
                 raise Misconfigured(f"EBBING_REPLICATION is {copies}, but Kafka has {brokers} broker(s) up")
+            for one, other in _SHARING_PARTITIONS:
+                if topics[other] in missing and topics[one] in counts:
+                    missing[topics[other]] = replace(missing[topics[other]], partitions=counts[topics[one]])
             await create_all(admin, missing, copies)
             raise Unavailable("waiting for the new topics")
     check_partitions(topics, counts)

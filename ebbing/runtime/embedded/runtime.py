@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from uuid import uuid4
 
-from ebbing.agents import Clock, Tasks, UserQueues, check, explained, patiently, wall_clock
+from ebbing.agents import Clock, Tasks, UserQueues, check, explained, metrics, patiently, wall_clock
 from ebbing.schemas import (
     Change,
     DeadLetter,
@@ -79,8 +80,13 @@ class Embedded(Client):
         stack.push_async_callback(self._drain)
         for queue in QUEUES:
             self._feed(queue, self._inbox.waiting(queue))
+            metrics.OLDEST_WAITING.labels(queue).set_function(partial(self._longest_wait, queue))
+            stack.callback(metrics.OLDEST_WAITING.remove, queue)
         self._schedule.start(self._sweep_on_schedule())
         self._schedule.start(patiently(self._follow_languages))
+
+    def _longest_wait(self, queue: Queue) -> float:
+        return (self._clock() - at).total_seconds() if (at := self._inbox.oldest(queue)) else 0
 
     async def _follow_languages(self) -> None:
         """It starts over if it is interrupted."""
