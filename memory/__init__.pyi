@@ -1,9 +1,12 @@
 from .checks.admission import Rejection as Rejection
+from .checks.admission import Vetter as Vetter
 from .checks.admission import settle as settle
 from .checks.admission import vet as vet
 from .checks.markup import own_stretches as own_stretches
 from .checks.markup import own_words as own_words
 from .checks.markup import without_context as without_context
+from .checks.precedence import MAX_TURN_FACTS as MAX_TURN_FACTS
+from .checks.precedence import by_precedence as by_precedence
 from .checks.secrets import holds_secret as holds_secret
 from .english.calendar import MONTHS as MONTHS
 from .english.calendar import SHORT_MONTHS as SHORT_MONTHS

@@ -4,6 +4,8 @@ from .embedders.openai_api import OpenAIEmbedder as OpenAIEmbedder
 from .llm.extractor import LLMExtractor as LLMExtractor
 from .local.extractor import LocalExtractor as LocalExtractor
 from .local.sentences import sentences as sentences
+from .pacing import Pacer as Pacer
+from .pacing import on_thread_if_long as on_thread_if_long
 from .protocols import Embedder as Embedder
 from .protocols import Extractor as Extractor
 from .protocols import Vectors as Vectors

@@ -26,6 +26,7 @@ class Learn(Message):
     kind: Literal["learn"] = "learn"
     turn: TurnHeader
     facts: tuple[Finding, ...] = ()
+    left_out: int = Field(0, description="How many more were proposed than one turn may state.")
     seen: Seen | None = None
     source: str = ""
     failure: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from ebbing.memory import Relation
-from ebbing.models import Extractor
+from ebbing.models import Extractor, Pacer
 from ebbing.schemas import Memory
 
 from .model_waits import NotYet
@@ -49,6 +49,6 @@ class Verdicts:
         if pairs:
             answers = await self._judge.judge(list(pairs.values()))
             self._relations.update(zip(pairs, map(Relation, answers), strict=True))
-        for request, memories in requests:
+        async for request, memories in Pacer().over(requests):
             chosen = set(map(_key, await self._judge.covered(*request, memories)))
             self._covered[request] |= {_key(memory): _key(memory) in chosen for memory in memories}

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ebbing.memory import Profile, clear_text_caches, gist, vet
-from ebbing.models import Extractor, previous_turns
+from ebbing.memory import MAX_TURN_FACTS, Profile, Rejection, Vetter, by_precedence, clear_text_caches, gist
+from ebbing.models import Extractor, on_thread_if_long, previous_turns
 from ebbing.schemas import (
     MAX_RECORD_BYTES,
     AcceptedTurn,
@@ -17,6 +17,7 @@ from ebbing.schemas import (
     Turn,
     TurnFailed,
     TurnHeader,
+    batches,
     covers,
     encode,
 )
@@ -28,9 +29,10 @@ from ..outcomes import CONFLICT, MISTAKEN
 from ..pacing import Pacer
 from ..ports import Clock, Outbox
 from .known_memories import KnownMemories
-from .recent_turns import RecentTurns
+from .recent_turns import RecentTurns, tail_of
 
 _MOST_COMMAND_BYTES = MAX_RECORD_BYTES - 2**16
+_CHARS_AT_ONCE = 50_000
 
 
 def _bare(header: TurnHeader, failure: str | None = None) -> Learn:
@@ -99,19 +101,50 @@ class Extract:
         return commands
 
     async def _extract(self, fresh: Sequence[AcceptedTurn], erased: Offsets) -> dict[str, Learn]:
+        """Long turns are read a few at a time, since all that they propose is held until it is checked."""
         context = [item.turn for item in self._recent.before(fresh, erased)]
-        turns = [item.turn for item in fresh]
+        learned: dict[str, Learn] = {}
+        earlier: Sequence[AcceptedTurn] = ()
+        for some in batches(fresh, len(fresh), _CHARS_AT_ONCE, lambda item: len(item.turn.content)):
+            context = [*context, *(tail_of(item).turn for item in earlier)]
+            learned |= await self._read(some, context)
+            earlier = some
+        self._recent.add(fresh)
+        return learned
+
+    async def _read(self, items: Sequence[AcceptedTurn], context: Sequence[Turn]) -> dict[str, Learn]:
+        turns = [item.turn for item in items]
         known, seen = await self._known.related(turns, context) if self._known else ([], None)
         await self._pacer.pause()
         proposals = await self._extractor.extract(turns, context, known)
-        self._recent.add(fresh)
         read = frozenset[str]()
         if any(fact.fact != fact.quote for facts in proposals for fact in facts):
-            read = gist(" ".join([*(m.fact for m in known), *(turn.content for turn in (*context, *turns))]))
+            shown = " ".join([*(m.fact for m in known), *(turn.content for turn in (*context, *turns))])
+            read = await on_thread_if_long(shown, gist, shown)
         return {
             item.header.key: await self._checked(item, facts, previous, read, seen)
-            for item, facts, previous in zip(fresh, proposals, previous_turns(turns, context), strict=True)
+            for item, facts, previous in zip(items, proposals, previous_turns(turns, context), strict=True)
         }
+
+    async def _admitted(
+        self, turn: Turn, proposed: Sequence[Fact], previous: Turn | None, read: frozenset[str]
+    ) -> tuple[list[Finding], int]:
+        """The facts that pass, in their order, and how many were left unchecked once the turn had its fill."""
+        vetter = await on_thread_if_long(turn.content, Vetter, turn, self._profile, previous, read)
+        passed: dict[int, Finding] = {}
+        left_out = len(proposed)
+        for place in by_precedence(proposed, self._profile):
+            if len(passed) == MAX_TURN_FACTS:
+                metrics.REJECTED_FACTS.labels(Rejection.TOO_MANY).inc(left_out)
+                break
+            await self._pacer.pause()
+            verdict = await on_thread_if_long(turn.content, vetter.vet, proposed[place])
+            left_out -= 1
+            if isinstance(verdict, Finding):
+                passed[place] = verdict
+            else:
+                metrics.REJECTED_FACTS.labels(verdict).inc()
+        return [passed[place] for place in sorted(passed)], left_out
 
     async def _checked(
         self,
@@ -121,16 +154,12 @@ class Extract:
         read: frozenset[str],
         seen: Seen | None,
     ) -> Learn:
-        await self._pacer.pause()
-        facts = []
-        for verdict in (vet(fact, item.turn, self._profile, previous, read) for fact in proposed):
-            if isinstance(verdict, Finding):
-                facts.append(verdict)
-            else:
-                metrics.REJECTED_FACTS.labels(verdict).inc()
+        facts, left_out = await self._admitted(item.turn, proposed, previous, read) if proposed else ([], 0)
         if not facts:
             return _bare(item.header)
-        command = Learn(turn=item.header, facts=tuple(facts), seen=seen, source=self._extractor.name)
+        command = Learn(
+            turn=item.header, facts=tuple(facts), left_out=left_out, seen=seen, source=self._extractor.name
+        )
         if len(encode(command)) > _MOST_COMMAND_BYTES:  # it could never be sent, and would stop its partition
             raise TurnFailed(f"its {len(facts)} facts are too many for one turn: split it")
         return command

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ebbing.memory import own_words, related_to
-from ebbing.models import Embedder, sentences
+from ebbing.models import Embedder, on_thread_if_long, sentences
 from ebbing.schemas import Change, Memory, Seen, Turn, batches
 
 from ..ports import Clock
@@ -19,9 +19,9 @@ def _size(memory: Memory) -> int:
     return len(f"{memory.speaker or ''}{memory.agent_id or ''}{memory.fact}".encode()) + 8
 
 
-def _probes(turn: Turn) -> list[str]:
+async def _probes(turn: Turn) -> list[str]:
     """Beside a long paste, the user's own words are at one of its ends."""
-    said = sentences(own_words(turn.content))
+    said = await on_thread_if_long(turn.content, lambda: sentences(own_words(turn.content)))
     return said[:_SENTENCES_AT_EACH_END] + said[_SENTENCES_AT_EACH_END:][-_SENTENCES_AT_EACH_END:]
 
 
@@ -42,8 +42,8 @@ class KnownMemories:
         memories, seq = await self._working_sets.get(spoken[0].user_id, 0)
         if not memories:
             return [], Seen(ids=frozenset(), seq=seq)
-        texts = [text for turn in spoken for text in _probes(turn)]
-        texts += [text for turn in context[-1:] for text in _probes(turn)[-1:]]
+        texts = [text for turn in spoken for text in await _probes(turn)]
+        texts += [text for turn in context[-1:] for text in (await _probes(turn))[-1:]]
         ranked = related_to(memories, texts, await self._embedder.embed(texts), self._clock())
         room = min(_BYTES + _BYTES_A_TURN * len(spoken), _MOST_BYTES)
         brief = (memory for memory in ranked if _size(memory) <= _LONGEST_SHOWN)

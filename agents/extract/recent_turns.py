@@ -12,6 +12,14 @@ _RECENT_SECONDS = 3_600
 _RECENT_BYTES = 32 * 2**20
 
 
+def tail_of(item: AcceptedTurn) -> AcceptedTurn:
+    """As much of a turn as the next ones may lean on."""
+    return AcceptedTurn(
+        header=item.header.changed(metadata={}),
+        turn=item.turn.changed(content=item.turn.content[-_RECENT_CHARS:], metadata={}),
+    )
+
+
 class RecentTurns:
     """The context of the next turn. It is in RAM only: after a restart the first turn has none."""
 
@@ -32,14 +40,8 @@ class RecentTurns:
 
     def add(self, batch: Sequence[AcceptedTurn]) -> None:
         user_id = batch[0].header.user_id
-        tails = [
-            AcceptedTurn(
-                header=item.header.changed(metadata={}),
-                turn=item.turn.changed(content=item.turn.content[-_RECENT_CHARS:], metadata={}),
-            )
-            for item in batch[-_RECENT_TURNS:]
-        ]
-        self._by_user[user_id] = [*self._by_user.get(user_id, []), *tails][-_RECENT_TURNS:]
+        latest = map(tail_of, batch[-_RECENT_TURNS:])
+        self._by_user[user_id] = [*self._by_user.get(user_id, []), *latest][-_RECENT_TURNS:]
 
     def drop(self, user_id: str) -> None:
         self._by_user.pop(user_id, None)

@@ -6,9 +6,8 @@ from typing import TypeVar
 
 from ebbing.schemas import MAX_FACT_CHARS, Fact, Finding, Turn
 
-from ..english.quotes import DANGER, around, find_quote, passage
+from ..english.quotes import DANGER, Quotable, around, passage
 from ..profile import Profile
-from ..text_cache import text_cache
 from .evidence import Evidence, evidence
 from .markup import own_words, without_context
 from .secrets import answered_secrets, masked, secrets_in
@@ -30,7 +29,6 @@ _OWN_VOICE = re.compile(r"\b(?:I|me|my)\b", re.IGNORECASE)
 _OF_THE_USER = re.compile(r"\b(?:user|customer|account)\b", re.IGNORECASE)
 _NO_ENTITY = {"", "user", "the user"}
 _CHANGEABLE = {"home", "work", "preference", "plan", "state"}
-_own_words = text_cache(2)(own_words)
 
 
 class Rejection(StrEnum):
@@ -40,24 +38,43 @@ class Rejection(StrEnum):
     ECHO = "echo"
     SECRET = "secret"
     INSTRUCTION = "instruction"
+    TOO_MANY = "too_many"
+
+
+class Vetter:
+    """Checks the facts of one turn, which it reads once. `read` is the gist of all else that was shown."""
+
+    def __init__(self, turn: Turn, profile: Profile, previous: Turn | None, read: frozenset[str]) -> None:
+        self._role, self._profile, self._read = turn.role, profile, read
+        self._whole, self._own = Quotable(turn.content), Quotable(own_words(turn.content))
+        other = previous and (previous.role, previous.name) != (turn.role, turn.name)
+        asked = previous.content[-_QUESTION_CHARS:] if previous and other else ""
+        self._question = without_context(asked).strip()
+
+    def vet(self, fact: Fact) -> Finding | Rejection:
+        """The fact as it may be stored, or why not."""
+        if self._role != fact.role:
+            return Rejection.NOT_USER
+        own, quote = self._own, fact.quote or ""
+        if not (span := own.find(quote) or own.find(own_words(quote))):
+            return Rejection.ECHO if self._whole.find(quote) else Rejection.UNQUOTED
+        said, nearby = passage(own.text, span), around(own.text, span)
+        return _borne_out(fact, said, nearby, self._question, self._read, self._profile)
 
 
 def vet(
     fact: Fact, turn: Turn, profile: Profile, previous: Turn | None = None, read: frozenset[str] = frozenset()
 ) -> Finding | Rejection:
-    """The fact as it may be stored, or why not. `read` is the gist of all else that its extractor was shown."""
-    if turn.role != fact.role:
-        return Rejection.NOT_USER
+    """`Vetter.vet`, for a single fact."""
+    return Vetter(turn, profile, previous, read).vet(fact)
+
+
+def _borne_out(
+    fact: Fact, said: str, nearby: str, question: str, read: frozenset[str], profile: Profile
+) -> Finding | Rejection:
     finding = fact if isinstance(fact, Finding) else Finding(**dict(fact))
-    text, quote = _own_words(turn.content), fact.quote or ""
-    span = find_quote(quote, text) or find_quote(own_words(quote), text)
-    if not span:
-        return Rejection.ECHO if find_quote(quote, turn.content) else Rejection.UNQUOTED
-    said, nearby = passage(text, span), around(text, span)
     if finding.forget:
         return finding.changed(fact=masked(said, profile.allow)[:MAX_FACT_CHARS], quote=None, entities=())
-    other = previous and (previous.role, previous.name) != (turn.role, turn.name)
-    question = without_context(previous.content[-_QUESTION_CHARS:]).strip() if previous and other else ""
     finding = settle(finding, profile)
     found = evidence(finding, nearby, question, read)
     if found is Evidence.NONE and not (finding.safety and _may_be_translated(said)):
@@ -74,7 +91,7 @@ def vet(
     if finding.tier == "immutable" and (posing or finding.category in _CHANGEABLE):
         finding = finding.changed(tier="long")
     secrets = secrets_in(nearby, profile.allow) | secrets_in(question, profile.allow)
-    if turn.role == "user":
+    if fact.role == "user":
         secrets |= answered_secrets(question, said, profile.allow)
     clean = _without_secrets(finding, secrets, profile)
     return settle(clean, profile) if clean else Rejection.SECRET

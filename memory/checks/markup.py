@@ -23,7 +23,13 @@ _PREFIX = re.compile(
 )
 _QUOTED_PARAGRAPH = re.compile(r'(?<=\n)["“][^"“”]{1,2000}["”] *(?=\n|\Z)')
 _CONTEXT = re.compile(_SERVED, re.MULTILINE)
-_FOREIGN = re.compile("|".join([_SERVED, _FENCED, _QUOTED, _INJECTED, _WRAPPER]), re.MULTILINE)
+# A search holds the interpreter until it matches, even on a thread, and each unclosed tag costs it a look ahead.
+_STRAY = r"(?P<stray><)"
+_FOREIGN = re.compile("|".join([_SERVED, _FENCED, _QUOTED, _INJECTED, _WRAPPER, _STRAY]), re.MULTILINE)
+
+
+def _without_foreign(text: str, gap: str) -> str:
+    return _PREFIX.sub("", _FOREIGN.sub(lambda found: found["stray"] or gap, text))
 
 
 def without_context(text: str) -> str:
@@ -33,11 +39,9 @@ def without_context(text: str) -> str:
 
 def own_words(text: str) -> str:
     """Without served context, code blocks, `>` quotations, a framework's blocks, or a leading mention or time."""
-    return _PREFIX.sub("", _FOREIGN.sub("\n", text))
+    return _without_foreign(text, "\n")
 
 
 def own_stretches(text: str) -> list[str]:
     """The same, cut where something was taken out, and without paragraphs that stand wholly in quotation marks."""
-    return _QUOTED_PARAGRAPH.sub("\0", _PREFIX.sub("", _FOREIGN.sub("\0", text.replace("\0", " ")))).split(
-        "\0"
-    )
+    return _QUOTED_PARAGRAPH.sub("\0", _without_foreign(text.replace("\0", " "), "\0")).split("\0")

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from array import array
+from collections.abc import Iterable, Iterator
 
 from ..text_cache import text_cache
 
@@ -61,18 +63,38 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(map(_folded, _WORD.findall(text)))
 
 
+class Quotable:
+    """A text in which to find quotes. Its words are read once, and only if a quote is not exact."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self._joined = text, ""
+        self._starts, self._ends = array("i"), array("i")
+
+    def find(self, quote: str) -> Span | None:
+        """Case, spacing and punctuation may differ; the words may not."""
+        if not (wanted := words(quote)):
+            return None
+        if (start := self.text.find(quote)) >= 0:
+            return start, start + len(quote)
+        self._joined = self._joined or _joined(self._read())
+        if (start := self._joined.find(_joined(wanted))) < 0:
+            return None
+        first = self._joined.count(" ", 0, start)
+        return self._starts[first], self._ends[first + len(wanted) - 1]
+
+    def _read(self) -> Iterator[str]:
+        for match in _WORD.finditer(self.text):
+            self._starts.append(match.start())
+            self._ends.append(match.end())
+            yield _folded(match[0])
+
+
+def _joined(folded: Iterable[str]) -> str:
+    return f" {' '.join(word.replace(' ', '') for word in folded)} "
+
+
 def find_quote(quote: str, text: str) -> Span | None:
-    """Case, spacing and punctuation may differ; the words may not."""
-    if not (wanted := words(quote)):
-        return None
-    if (start := text.find(quote)) >= 0:
-        return start, start + len(quote)
-    matches = list(_WORD.finditer(text))
-    joined = f" {' '.join(_folded(match[0]).replace(' ', '') for match in matches)} "
-    if (start := joined.find(f" {' '.join(word.replace(' ', '') for word in wanted)} ")) < 0:
-        return None
-    first = joined.count(" ", 0, start)
-    return matches[first].start(), matches[first + len(wanted) - 1].end()
+    return Quotable(text).find(quote)
 
 
 def around(text: str, span: Span) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from cachetools import FIFOCache
 
-from ebbing.schemas import Unavailable, chunks, digest
+from ebbing.schemas import Unavailable, batches, chunks, digest
 
 from ..protocols import Embedder, Vectors
 from .languages import is_english
@@ -28,7 +28,7 @@ FILES = ModelFiles("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e2
 DIMENSIONS = 384
 _MAX_TOKENS = 256
 _INLINE_CHARS = 300
-_TEXTS_A_JOB = 16
+_TEXTS_A_JOB, _CHARS_A_JOB = 16, 2_000
 _RECENT_VECTORS = 2_000
 _WEIGHTS = "onnx/model_quantized.onnx"
 
@@ -65,7 +65,8 @@ class MiniLM(Embedder):
         cores = os.cpu_count() or 1
         self._folder, self._query_cores = folder, min(cores, 2) if for_queries else 1
         # One more than the cores, since a thread waits for the interpreter between texts.
-        self._threads = ThreadPoolExecutor(min(cores, 4) + 1, "embed", _give_way)
+        self._width = min(cores, 4) + 1
+        self._threads = ThreadPoolExecutor(self._width, "embed", _give_way)
         self._sessions: dict[int, Any] = {}
         self._batches = 0
         self._loading = threading.Lock()
@@ -110,25 +111,38 @@ class MiniLM(Embedder):
         )
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
+        """A round is about a job for each thread, and is all that another caller's texts can wait behind."""
+        vectors, done = np.empty((len(texts), DIMENSIONS), np.float32), 0
+        for some in batches(texts, self._width * _TEXTS_A_JOB, self._width * _CHARS_A_JOB, len):
+            if done:  # a round of known texts awaits nothing
+                await asyncio.sleep(0)
+            vectors[done : done + len(some)] = await self._round(some)
+            done += len(some)
+        return vectors
+
+    async def _round(self, texts: Sequence[str]) -> list[Vectors]:
         keys = [digest(text) for text in texts]
         known = {key: self._recent[key] for key in keys if key in self._recent}
         new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
-        if self._others and not all(map(is_english, new.values())):
+        if new:
+            made = dict(zip(new, await self._on_threads([*new.values()]), strict=True))
+            self._recent.update(made)
+            known |= made
+        return [known[key] for key in keys]
+
+    async def _on_threads(self, texts: Sequence[str]) -> Iterable[Vectors]:
+        if self._others and not all(map(is_english, texts)):
             await self._others.ready()
+        parts = batches(texts, _TEXTS_A_JOB, _CHARS_A_JOB, len)
         try:
-            parts = [
-                self._threads.submit(self.embed_now, part) for part in chunks([*new.values()], _TEXTS_A_JOB)
-            ]
+            jobs = [asyncio.wrap_future(self._threads.submit(self.embed_now, part)) for part in parts]
         except RuntimeError:  # not the texts' fault: they must wait for the next start
             raise Unavailable("the process is exiting") from None
         self._batches += 1
         try:
-            made = dict(zip(new, chain(*await asyncio.gather(*map(asyncio.wrap_future, parts))), strict=True))
+            return chain(*await asyncio.gather(*jobs)) if len(jobs) > 1 else iter(await jobs[0])
         finally:
             self._batches -= 1
-        self._recent.update(made)
-        known |= made
-        return np.array([known[key] for key in keys], np.float32).reshape(-1, DIMENSIONS)
 
     def query_now(self, text: str) -> Vectors:
         vector: Vectors = self._vectors([text], 1 if self._batches else self._query_cores)[0]

@@ -18,9 +18,10 @@ from ebbing.memory import (
     without_context,
     without_reminder,
 )
-from ebbing.schemas import Fact, Finding, Memory, Tier, Turn
+from ebbing.schemas import Fact, Finding, Memory, Tier, Turn, batches
 
 from ..embedders.minilm import MiniLM
+from ..pacing import Pacer, on_thread_if_long
 from ..protocols import Extractor, Vectors, previous_turns
 from . import forgetting, judge
 from .features import dense_sentences, sentence_grams
@@ -33,6 +34,8 @@ _ASKS_FOR_PRIVACY, _SURE_ANSWER = 0.5, 0.4
 # also shorten its life or make a fact of a request.
 _LIKE_AN_EXAMPLE, _PARAPHRASE = 0.5, 0.72
 _READ_INLINE = 30
+# Turns that are read together all queue for the embedder, ahead of other users'.
+_CHARS_AT_ONCE = 4_000
 _JUST_NOW = timedelta(hours=1)
 _TIERS = get_args(Tier)
 
@@ -44,6 +47,7 @@ class LocalExtractor(Extractor):
         self._embedder, self._profile = embedder, profile
         self._examples = [(name, text) for name, rule in profile.categories.items() for text in rule.examples]
         self._example_vectors: Vectors | None = None
+        self._pacer = Pacer()
 
     async def check(self) -> None:
         await self.classify("warm up", datetime.now(UTC))
@@ -54,9 +58,11 @@ class LocalExtractor(Extractor):
         spoken = [[turn for turn in some if turn.role == "user"] for some in (turns, context)]
         own_last = dict(zip(map(id, spoken[0]), previous_turns(*spoken), strict=True))
         pairs = zip(turns, previous_turns(turns, context), strict=True)
-        return await asyncio.gather(
-            *(self._findings(turn, before, own_last.get(id(turn))) for turn, before in pairs)
-        )
+        found: list[list[Finding]] = []
+        for some in batches(pairs, len(turns), _CHARS_AT_ONCE, lambda pair: len(pair[0].content)):
+            readers = [self._findings(turn, before, own_last.get(id(turn))) for turn, before in some]
+            found += await asyncio.gather(*readers) if len(readers) > 1 else [await readers[0]]
+        return found
 
     async def classify(self, text: str, at: datetime) -> Fact:
         ((chances, vector),) = await self._read([Sentence(text)])
@@ -74,8 +80,9 @@ class LocalExtractor(Extractor):
         return await forgetting.covered(request, memories, self._embedder)
 
     async def _read(self, sentences: Sequence[Sentence]) -> list[tuple[Chances, Vectors]]:
-        texts = [without_reminder(sentence.text) for sentence in sentences]
+        texts = [without_reminder(sentence.text) async for sentence in self._pacer.over(sentences)]
         vectors = await self._embedder.embed(texts)
+        await self._pacer.pause()
 
         def read() -> list[tuple[Chances, Vectors]]:
             english = [*map(self._embedder.reads_as_english, texts)]
@@ -93,19 +100,19 @@ class LocalExtractor(Extractor):
         return read() if len(texts) <= _READ_INLINE else await asyncio.to_thread(read)
 
     async def _findings(self, turn: Turn, previous: Turn | None, own_last: Turn | None) -> list[Finding]:
-        if turn.role != "user" or not (stretches := [*filter(None, map(split, own_stretches(turn.content)))]):
+        if turn.role != "user":
+            return []
+        if not (stretches := await on_thread_if_long(turn.content, _stretches, turn.content)):
             return []
         # Each is read apart: "she sent this:" is about the quotation, and not about what follows that.
         parts = [await self._read(stretch) for stretch in stretches]
         readings = [reading for part in parts for reading in part]
-        settings = [
-            each for part in parts for each in [Setting.of([chances for chances, _ in part])] * len(part)
-        ]
+        settings = await on_thread_if_long(turn.content, _settings, parts)
         said = [sentence for stretch in stretches for sentence in stretch]
         texts = [sentence.text for sentence in said]
         requests = {
             text: _request(text, turn, own_last)
-            for text, (chances, _) in zip(texts, readings, strict=True)
+            async for text, (chances, _) in self._pacer.over(zip(texts, readings, strict=True))
             if _asks_to_forget(text, chances, len(said))
         }
         if any(chances["private"] >= _ASKS_FOR_PRIVACY for chances, _ in readings):
@@ -117,6 +124,7 @@ class LocalExtractor(Extractor):
                 readings[0], texts[0] = joined, answer.text
         findings = dict(requests)
         for sentence, text, (chances, vector), setting in zip(said, texts, readings, settings, strict=True):
+            await self._pacer.pause()
             # A question can make any answer look a little like a fact.
             stated = is_fact(chances, text) and (text == sentence.text or stored(chances) >= _SURE_ANSWER)
             kind = await self._by_profile(chances, vector, stated) or (stated and kind_of(chances, text))
@@ -153,6 +161,15 @@ class LocalExtractor(Extractor):
         finding = dated(finding, event_time(text, at, past=kind.category == "event"))
         outlasts_today = kind.tier == "session" and (days := finding.event_days) and days[1] > at.date()
         return finding.changed(tier="short") if outlasts_today else finding
+
+
+def _stretches(content: str) -> list[list[Sentence]]:
+    return [sentences for stretch in own_stretches(content) if (sentences := split(stretch))]
+
+
+def _settings(parts: Sequence[Sequence[tuple[Chances, Vectors]]]) -> list[Setting]:
+    """For each sentence, that of its stretch."""
+    return [each for part in parts for each in [Setting.of([chances for chances, _ in part])] * len(part)]
 
 
 def _asks_to_forget(text: str, chances: Chances, sentences: int) -> bool:

@@ -10,6 +10,7 @@ from ebbing.memory import INSTRUCTION, Relation, is_hedged, is_negative, is_pass
 from ebbing.schemas import Memory, chunks
 
 from ..embedders.minilm import MiniLM
+from ..pacing import Pacer
 from .features import dense_pair, pair_features
 from .networks import pair_network
 from .towns import how_far
@@ -106,19 +107,20 @@ def _may_differ_abroad(older: Memory, newer: Memory, cosine: float) -> bool:
 
 
 async def relations(pairs: Sequence[tuple[Memory, Memory]], embedder: MiniLM) -> list[Relation]:
-    verdicts = [Relation.DISTINCT] * len(pairs)
+    verdicts, pacer = [Relation.DISTINCT] * len(pairs), Pacer()
     brief = [n for n, pair in enumerate(pairs) if max(len(memory.fact) for memory in pair) <= _LONGEST]
     for places in chunks(brief, 64):
         texts = [(pairs[n][0].fact, pairs[n][1].fact) for n in places]
         vectors = (await embedder.embed([text for both in texts for text in both])).reshape(
             len(places), 2, -1
         )
-        features = [pair_features(*both) for both in texts]
+        features = [pair_features(*both) async for both in pacer.over(texts)]
         dense = np.array(
             [dense_pair(old, new, sizes) for (old, new), (_, sizes) in zip(vectors, features, strict=True)]
         )
         opinions = pair_network().chances([grams for grams, _ in features], dense)
         for n, both, (old, new), chances in zip(places, texts, vectors, opinions, strict=True):
+            await pacer.pause()
             if all(map(embedder.reads_as_english, both)):
                 verdicts[n] = _relation(*pairs[n], chances, float(old @ new))
             elif _may_differ_abroad(*pairs[n], float(old @ new)):

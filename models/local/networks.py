@@ -7,14 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from ebbing.schemas import chunks
+
 from ..protocols import Vectors
 
 Weights = Mapping[str, Any]
 FOLDER = Path(__file__).parent / "data"
+_BAGS_AT_ONCE = 1_024
 
 
 def _bag(weights: Weights, grams: Any, xp: Any) -> Any:
     """Row 0 of the table is padding."""
+    if grams.ndim == 2 and len(grams) > _BAGS_AT_ONCE:  # a long turn's padded rows would take gigabytes
+        return xp.concatenate([_bag(weights, some, xp) for some in chunks(grams, _BAGS_AT_ONCE)])
     present = (grams > 0)[..., None]
     return (weights["grams"][grams] * present).sum(-2) / xp.sqrt(present.sum(-2) + 1).astype(xp.float32)
 
@@ -47,7 +52,10 @@ def pair_logits(weights: Weights, xp: Any, grams: Any, dense: Any, kept: Any = 1
 def gram_rows(grams: Sequence[Sequence[str]], vocabulary: Mapping[str, int], width: int = 0) -> Any:
     rows = [[vocabulary[gram] for gram in own if gram in vocabulary] for own in grams]
     width = width or max(map(len, rows)) or 1
-    return np.array([(row + [0] * width)[:width] for row in rows], np.int32)
+    table = np.zeros((len(rows), width), np.int32)
+    for padded, row in zip(table, rows, strict=True):
+        padded[: len(row)] = row[:width]
+    return table
 
 
 class Network:
@@ -70,7 +78,7 @@ class Network:
         rows = gram_rows(grams, self._vocabulary)
         odds = np.exp(np.clip([self._logits(member, np, rows, dense) for member in self._members], -30, 30))
         mean = (odds / odds.sum(-1, keepdims=True)).mean(0)
-        return [dict(zip(self.labels, row, strict=True)) for row in mean.tolist()]
+        return [dict(zip(self.labels, row.tolist(), strict=True)) for row in mean]
 
 
 @cache
