@@ -1,6 +1,7 @@
 """The recall agent: answers a query with ranked context. It never calls an LLM."""
 
 import asyncio
+import time
 from datetime import datetime
 
 from ebbing.memory import (
@@ -38,6 +39,9 @@ from ..ports import Clock
 from ..working_sets import WorkingSets
 
 _RANKED_VIEWS = ("context", "search", "explain")
+# Finding a metric by its labels costs more than recording in it.
+_RECALL_SECONDS, _WAIT_SECONDS = map(metrics.STAGE_SECONDS.labels, ("recall", "wait"))
+_ANSWERED = metrics.QUERIES.labels("ok")
 
 
 class Recall:
@@ -61,19 +65,28 @@ class Recall:
     async def handle(self, query: Query, request_id: str, seconds_left: float) -> tuple[Reply, Hit | None]:
         """Always a reply, by the deadline, and a hit if it is to be counted."""
         try:
-            if seconds_left <= 0:
-                raise TimeoutError
-            with metrics.STAGE_SECONDS.labels("wait" if query.after else "recall").time():
-                async with asyncio.timeout(seconds_left):
-                    reply = await self._answer(query)
+            reply, seq = await self._in_time(query, seconds_left)
         except TimeoutError:
-            reply = Reply(error=Fault.of(DeadlineExceeded(f"no answer within {query.timeout_ms} ms")))
-        except EbbingError as error:
-            reply = Reply(error=Fault.of(error))
-        except Exception as error:  # noqa: BLE001 - a failure is an error reply, never silence
-            reply = Reply(error=Fault.of(Unavailable(explained(error))))
-        metrics.QUERIES.labels(reply.error.code if reply.error else "ok").inc()
-        return reply.changed(request_id=request_id), self._hit(query, request_id, reply)
+            error: EbbingError = DeadlineExceeded(f"no answer within {query.timeout_ms} ms")
+        except EbbingError as known:
+            error = known
+        except Exception as unknown:  # noqa: BLE001 - a failure is an error reply, never silence
+            error = Unavailable(explained(unknown))
+        else:
+            _ANSWERED.inc()
+            return reply.changed(request_id=request_id, seq=seq), self._hit(query, request_id, reply)
+        metrics.QUERIES.labels(error.code).inc()
+        return Reply(error=Fault.of(error)).changed(request_id=request_id), None
+
+    async def _in_time(self, query: Query, seconds_left: float) -> tuple[Reply, int]:
+        if seconds_left <= 0:
+            raise TimeoutError
+        started = time.perf_counter()
+        try:
+            async with asyncio.timeout(seconds_left):
+                return await self._answer(query)
+        finally:
+            (_WAIT_SECONDS if query.after else _RECALL_SECONDS).observe(time.perf_counter() - started)
 
     def _hit(self, query: Query, request_id: str, reply: Reply) -> Hit | None:
         if not query.reinforce or query.at or query.view == "explain":
@@ -83,19 +96,19 @@ class Recall:
             return None
         return Hit(user_id=query.user_id, request_id=request_id, memory_ids=matched, at=self._clock())
 
-    async def _answer(self, query: Query) -> Reply:
+    async def _answer(self, query: Query) -> tuple[Reply, int]:
         seq = query.min_seq
         if query.after:
             seq = max(seq, await self._outcomes.wait(query.user_id, query.after))
         if query.view == "wait":
-            return Reply(seq=seq)
+            return Reply(), seq
         vector = None
         if query.view in _RANKED_VIEWS and query.q.strip():
             vector = await self._embedder.embed_query(query.q)
         memories, seq = await self.working_sets.get(query.user_id, seq)
         if query.at and query.view in (*_RANKED_VIEWS, "list"):
             memories = await self._rewound(memories, query.at)
-        return self._view(memories, query, vector, self._clock()).changed(seq=seq)
+        return self._view(memories, query, vector, self._clock()), seq
 
     async def _rewound(self, memories: WorkingSet, at: datetime) -> WorkingSet:
         """Without the corrections and restorations that came later."""

@@ -22,6 +22,7 @@ _HEADINGS: dict[Part, str] = {
     "match": "## Memory: related to this message",
 }
 _PLACES = {part: place for place, part in enumerate(_HEADINGS)}
+_NONE_OMITTED = Omitted()
 
 # Whitespace, control characters, and the marks that reorder or hide text.
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]+")
@@ -56,13 +57,18 @@ def _past(result: Result, at: datetime | None) -> str | None:
 
 def _times_said(result: Result, at: datetime | None) -> int:
     """A history holds fewer statements than `source_turn_ids`, but also those that came from no turn."""
+    if len(result.history) < 2 and len(result.source_turn_ids) < 2:
+        return 1
     times = len([entry for entry in result.history if entry.kind == "stated" and not (at and entry.at > at)])
     return times if at else max(times, len(result.source_turn_ids))
 
 
 def _for_a_model(result: Result, at: datetime | None) -> str:
     speaker = "the assistant" if result.role == "assistant" else result.speaker
-    notes = [f"said {said_at(result, at).date()}" + (f" by {speaker.replace(']', ')')}" if speaker else "")]
+    notes = [
+        f"said {said_at(result, at).date().isoformat()}"
+        + (f" by {speaker.replace(']', ')')}" if speaker else "")
+    ]
     if (times := _times_said(result, at)) > 1:
         notes.append(f"{times} times since {result.created_at.date()}")
     if result.event_days:
@@ -128,14 +134,24 @@ def _in_order(lines: Sequence[Line]) -> list[Line]:
     return list(placed.values())
 
 
+def _omitted(wanted: Sequence[Line], fitted: Sequence[Line], older_instructions: int) -> Omitted:
+    if len(fitted) == len(wanted) and not older_instructions:
+        return _NONE_OMITTED
+    missing = Counter(line.part for line in wanted) - Counter(line.part for line in fitted)
+    return Omitted(
+        safety=missing["safety"],
+        instructions=missing["instruction"] + older_instructions,
+        pinned=missing["pinned"],
+        matches=missing["match"],
+        profile=missing["profile"],
+    )
+
+
 def assemble(ranking: Ranking) -> Reply:
     """The context, the memories that are in it, and what did not fit."""
     query, (wanted, older_instructions) = ranking.query, select(ranking)
     results = {line.row: ranking.result(line.row, line.matched, line.part) for line in wanted}
     lines = _fitted(wanted, results, query, query.max_tokens) if query.max_tokens else wanted
-    missing = Counter[Part]()
-    if len(lines) < len(wanted):
-        missing = Counter(line.part for line in wanted) - Counter(line.part for line in lines)
     shown = [
         r if (r := results[line.row]).part == line.part else r.changed(part=line.part)
         for line in _in_order(lines)
@@ -143,13 +159,7 @@ def assemble(ranking: Ranking) -> Reply:
     text: list[str] = []
     for heading, part in groupby(enumerate(shown, 1), lambda pair: _HEADINGS[pair[1].part]):
         text += [heading] * (query.style == "prompt") + [_line(*pair, query) for pair in part]
-    omitted = Omitted(
-        safety=missing["safety"],
-        instructions=missing["instruction"] + older_instructions,
-        pinned=missing["pinned"],
-        matches=missing["match"],
-        profile=missing["profile"],
-    )
+    omitted = _omitted(wanted, lines, older_instructions)
     return Reply(context="\n".join(text), memories=tuple(shown), omitted=omitted)
 
 
@@ -162,5 +172,5 @@ def context(
     language: Language = ENGLISH,
 ) -> Reply:
     if not memories:
-        return Reply(context="", memories=(), omitted=Omitted())
+        return Reply(context="", memories=(), omitted=_NONE_OMITTED)
     return assemble(Ranking(memories, query, vector, now, policy, language))

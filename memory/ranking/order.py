@@ -1,6 +1,7 @@
 """Which memories answer a query, and in what order."""
 
 from datetime import UTC, datetime, time
+from functools import partial
 
 import numpy as np
 
@@ -66,19 +67,29 @@ class Ranking:
             self._score = self._columns.importance * self.retention
             self.candidates = self.filtered(self.valid.copy())
             return
-        replaced = (self._columns.superseded > 0) & (self._columns.created <= self._moment) & ~self.valid
-        searched = self.valid | (replaced & self._meant(question))
-        self._match = match(memories, question, vector, searched, language)
-        if (replaced := replaced & (self._match.similarity >= _WAS_AN_ANSWER)).any():
-            self._pass_on(
-                replaced, match(memories, question, vector, self.valid | replaced, language).relevance
-            )
+        searched = self._find_matches(vector, language)
         if policy != "balanced":
             self._match = self._match._replace(relevance=self._match.similarity)
         self._score = self._scored(policy)
         self.candidates = self.filtered(searched & self._match.relevant)
         if policy == "balanced" and language.english:
             self._reorder_the_best(question)
+
+    def _find_matches(self, vector: Vectors, language: Language) -> Mask:
+        """Returns the rows that were searched: the valid ones, and the former values that are asked for."""
+        matching = partial(
+            match, self.memories, self._question, self.memories.cosines(vector), language=language
+        )
+        replaced = self._columns.superseded > 0
+        if not np.count_nonzero(replaced):
+            self._match = matching(self.valid)
+            return self.valid
+        replaced &= (self._columns.created <= self._moment) & ~self.valid
+        searched = self.valid | (replaced & self._meant(self._question))
+        self._match = matching(searched)
+        if (replaced := replaced & (self._match.similarity >= _WAS_AN_ANSWER)).any():
+            self._pass_on(replaced, matching(self.valid | replaced).relevance)
+        return searched
 
     def _valid(self) -> Mask:
         begun = self._columns.created <= self._moment if self.query.at else self._columns.active > 0

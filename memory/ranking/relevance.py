@@ -7,7 +7,7 @@ import numpy as np
 
 from ..english.question import Language, Question
 from ..english.terms import is_literal, is_unspaced, terms
-from .working_set import ENTITY, SPEAKER, Floats, Mask, Rows, Vectors, WorkingSet
+from .working_set import ENTITY, LINK, SPEAKER, Floats, Mask, Rows, WorkingSet
 
 FLOOR = 0.24
 _PREFERENCE_FLOOR = 0.1
@@ -57,6 +57,8 @@ def _named(memories: WorkingSet, name: tuple[str, ...]) -> list[Rows]:
 def _also_meant(memories: WorkingSet, term: str, valid: Mask) -> list[Rows]:
     """A role stands for each of its names, but a name only for a role that is its alone."""
     meant: list[Rows] = []
+    if not memories.count(LINK + term):
+        return meant
     for role, name in sorted(memories.links(term, valid))[:_MAX_TERMS]:
         if role == term:
             meant += _named(memories, name)
@@ -91,20 +93,27 @@ def _rarest_terms(memories: WorkingSet, question: Question, valid: Mask, multili
 
 def _bm25(memories: WorkingSet, found: list[_Term], total: int) -> Floats:
     """Memories are short, so a term counts once. It counts for less in the turns around its own."""
-    slot, _, slots = memories.layout
+    slot, slots = memories.layout.slot, memories.layout.slots
     counts = np.array([len(term.rows) for term in found])
     rows = np.concatenate([term.rows for term in found])
-    weights = np.repeat(np.log((total + 1) / (counts + 0.5)) ** _RARITY_POWER, counts)
-    places = np.repeat(np.arange(len(found)) * slots, counts) + slot[rows]
-    spread = np.zeros(len(found) * slots)
-    for offset, share in _NEARBY:
-        spread[places + offset] = share * weights
-    nearby: Floats = spread.reshape(len(found), slots).sum(axis=0)[slot]
-    return nearby + (1 - _NEARBY[-1][1]) * np.bincount(rows, weights, len(slot))
+    weights = (np.log((total + 1) / (counts + 0.5)) ** _RARITY_POWER).repeat(counts)
+    in_turn = _NEARBY[-1][1]
+    nearby: Floats
+    if memories.layout.shares_conversations:
+        places = np.arange(0, len(found) * slots, slots).repeat(counts) + slot[rows]
+        spread = np.zeros(len(found) * slots)
+        for offset, share in _NEARBY:
+            spread[places + offset] = share * weights
+        nearby = spread.reshape(len(found), slots).sum(axis=0)[slot]
+    else:
+        nearby = np.bincount(rows, in_turn * weights, len(slot)).astype(np.float64, copy=False)
+    return nearby + (1 - in_turn) * np.bincount(rows, weights, len(slot))
 
 
 def _with_turn(memories: WorkingSet, cosines: Floats, valid: Mask) -> Floats:
     """A turn spreads one matter over its sentences. Summed, unlike vectors grow by the root of their number."""
+    if not memories.layout.shares_turns:
+        return cosines
     slot = memories.layout.slot
     counts = np.maximum(np.bincount(slot, valid), 1)
     turn = np.bincount(slot, cosines) / counts * np.sqrt(np.minimum(counts, _MOST_POOLED))
@@ -113,6 +122,8 @@ def _with_turn(memories: WorkingSet, cosines: Floats, valid: Mask) -> Floats:
 
 
 def _with_conversation(memories: WorkingSet, relevance: Floats) -> Floats:
+    if not memories.layout.shares_conversations:
+        return relevance
     conversation = memories.layout.conversation
     best = np.zeros(len(relevance))
     np.maximum.at(best, conversation, relevance)
@@ -121,6 +132,8 @@ def _with_conversation(memories: WorkingSet, relevance: Floats) -> Floats:
 
 def _favour_speakers(memories: WorkingSet, question: Question, valid: Mask, relevance: Floats) -> bool:
     """False if the question names none."""
+    if not memories.has_speakers:
+        return False
     spoken = [memories.having(SPEAKER + term) for term in question.terms if memories.count(SPEAKER + term)]
     if spoken and valid[rows := np.concatenate(spoken)].any():
         factor = 1 - (1 - _OTHER_SPEAKER) * memories.columns.has_speaker
@@ -148,9 +161,13 @@ def _speaks(memories: WorkingSet, name: str, valid: Mask) -> bool:
 def _favour_names(memories: WorkingSet, valid: Mask, relevance: Floats) -> None:
     """A name sets a fact apart from chatter, unless it only addresses one of the speakers."""
     least = np.partition(relevance, -_SHORTLIST - 1)[-_SHORTLIST - 1] if len(relevance) > _SHORTLIST else 0
-    names = {row: memories.memories[row].entities for row in np.flatnonzero(relevance > least).tolist()}
-    others = {name for name in set().union(*names.values()) if not _speaks(memories, name, valid)}
-    relevance[[row for row in names if not others.isdisjoint(names[row])]] *= _NAMES_SOMETHING
+    [rows] = (relevance > least).nonzero()
+    rows = rows[memories.columns.has_entities[rows] > 0]
+    if memories.has_speakers:
+        names = [memories.memories[row].entities for row in rows.tolist()]
+        others = {name for name in set().union(*names) if not _speaks(memories, name, valid)}
+        rows = rows[[not others.isdisjoint(own) for own in names]]
+    relevance[rows] *= _NAMES_SOMETHING
 
 
 def _floor(question: Question, evidence: Floats, valid: Mask) -> float:
@@ -174,9 +191,8 @@ def _events(memories: WorkingSet, period: tuple[date, date], found: Match) -> Ma
 
 
 def match(
-    memories: WorkingSet, question: Question, vector: Vectors, valid: Mask, language: Language
+    memories: WorkingSet, question: Question, similarity: Floats, valid: Mask, language: Language
 ) -> Match:
-    similarity = memories.cosines(vector)
     relevance = _with_turn(memories, np.maximum(similarity, 0) * valid, valid)
     keyword, evidence = np.zeros(len(valid)), similarity.copy()
     if not language.multilingual and question.terms and all(map(is_unspaced, question.terms)):
@@ -213,8 +229,8 @@ def match(
         and (len(question.terms) <= 1 + question.wants_what_holds or not language.english)
     ):
         return Match(similarity, keyword, relevance, evidence >= floor)
-    constrains = memories.columns.constrains
-    relevance *= 1 + (_CONSTRAINT - 1) * constrains
-    return Match(
-        similarity, keyword, relevance, evidence >= np.where(constrains > 0, _PREFERENCE_FLOOR, floor)
-    )
+    [constraints] = (memories.columns.constrains > 0).nonzero()
+    relevant = evidence >= floor
+    relevance[constraints] *= _CONSTRAINT
+    relevant[constraints] = evidence[constraints] >= _PREFERENCE_FLOOR
+    return Match(similarity, keyword, relevance, relevant)

@@ -34,6 +34,8 @@ def _profile(ranking: Ranking, shown: list[int]) -> list[int]:
     least, again = (_WORTH_A_LINE, 0) if ranking.asked else (0, _SAME_CATEGORY_AGAIN)
     strength = columns.describes * ranking.retention
     [rows] = ranking.filtered((strength > least) & ranking.valid).nonzero()
+    if not len(rows):
+        return []
     strength, categories = strength[rows], columns.category[rows]
     for category in {columns.category.item(row) for row in shown if columns.describes.item(row) > least}:
         strength[categories == category] *= again
@@ -71,7 +73,8 @@ def select(ranking: Ranking) -> tuple[list[Line], int]:
     left_over = max(len(parts["instruction"]) - _INSTRUCTIONS, 0)
     del parts["instruction"][_INSTRUCTIONS:]
     top = ranking.top() if ranking.asked or not for_a_prompt else []
-    matches = ranking.best(ranking.candidates & ~leads, ranking.query.top_n) if leads[top].any() else top
+    led = any(map(leads.item, top))
+    matches = ranking.best(ranking.candidates & ~leads, ranking.query.top_n) if led else top
     claims: list[tuple[Part, list[int]]] = [
         ("safety", parts["safety"]),
         ("match", matches[:1]),

@@ -66,6 +66,7 @@ class Columns(NamedTuple):
     session: Floats
     """A hash, or NaN for a memory that came from no turn and no session."""
     has_speaker: Floats
+    has_entities: Floats
     has_topic: Floats
     constrains: Floats
     """Whether it is a preference or a constraint, which bears on requests that share no word with it."""
@@ -84,6 +85,9 @@ class Layout(NamedTuple):
     slot: Rows
     conversation: Rows
     slots: int
+    shares_turns: bool
+    shares_conversations: bool
+    """Whether any two rows do. Memories that were stored directly have no neighbours to draw on."""
 
 
 def _on_grid(vectors: Vectors, grid: int) -> Vectors:
@@ -143,7 +147,8 @@ def _lay_out(session: Floats, created: Floats) -> Layout:
     slot, conversation = np.empty((2, len(order)), np.intp)
     slot[order] = np.cumsum(np.where(opens, REACH + 1, pause > 0))
     conversation[order] = np.cumsum(opens) - 1
-    return Layout(slot, conversation, int(slot[order[-1]]) + REACH + 1)
+    slots = int(slot[order[-1]]) + REACH + 1
+    return Layout(slot, conversation, slots, not (opens | (pause > 0)).all(), not opens.all())
 
 
 class WorkingSet:
@@ -159,7 +164,7 @@ class WorkingSet:
         self._links: dict[int, list[Link]] = {}
         self._layout: Layout | None = None
         self._columns: Columns | None = None
-        self._bytes = 0
+        self._bytes = self._spoken = 0
 
     def __len__(self) -> int:
         return len(self.memories)
@@ -209,6 +214,10 @@ class WorkingSet:
         copy = WorkingSet(self.profile)
         copy.put([*self.memories, *memories], np.concatenate([self._vectors[: len(self)], vectors]))
         return copy
+
+    @property
+    def has_speakers(self) -> bool:
+        return self._spoken > 0
 
     def count(self, key: str) -> int:
         return len(self._postings.get(key, ()))
@@ -291,6 +300,7 @@ class WorkingSet:
             *((days[0].toordinal(), days[1].toordinal()) if days else (math.nan, math.nan)),
             _session(memory),
             bool(memory.speaker),
+            bool(memory.entities),
             bool(memory.attribute),
             memory.category in _CONSTRAINTS and memory.importance >= 0.5,
             memory.category in _EVENTS,
@@ -302,6 +312,7 @@ class WorkingSet:
 
     def _index(self, memory: Memory, row: int) -> None:
         self._rows[memory.id], self._layout = row, None
+        self._spoken += bool(memory.speaker)
         if its_links := links(memory):
             self._links[row] = its_links
         for key in _keys(memory, its_links):
@@ -312,6 +323,7 @@ class WorkingSet:
 
     def _unindex(self, memory: Memory, row: int) -> None:
         del self._rows[memory.id]
+        self._spoken -= bool(memory.speaker)
         self._layout = None
         for key in _keys(memory, self._links.pop(row, ())):
             self._postings[key].remove(row)
