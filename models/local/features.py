@@ -71,11 +71,11 @@ def dense_sentences(sentences: Sequence[Sentence], vectors: Vectors, english: Se
     return np.concatenate([vectors * _SCALE, places], 1, dtype=np.float32)
 
 
-def _compared(tokens: Sequence[str], other: frozenset[str]) -> list[str]:
+def _compared(tokens: Sequence[tuple[str, list[str]]], other: frozenset[str]) -> list[str]:
     """Each word as its part in the pair, so that "don't = anymore" stands for every such denial."""
     marks: list[str] = []
-    for place, token in enumerate(tokens):
-        if not (stems := terms(token)):
+    for place, (token, stems) in enumerate(tokens):
+        if not stems:
             mark = token.lower()
         elif other.issuperset(stems):
             mark = "="
@@ -92,17 +92,18 @@ def pair_features(older: str, newer: str) -> tuple[list[str], list[float]]:
     """The words that the two share and those that differ, and how much of each the other holds."""
     old, new = frozenset(terms(older)), frozenset(terms(newer))
     grams = [f"={stem}" for stem in sorted(old & new)]
+    small: list[set[str]] = []
     for side, text, own, other in (("<", older, old, new), (">", newer, new, old)):
-        tokens = _tokens(text)
+        tokens = [(token, terms(token)) for token in _tokens(text)]
+        small.append({_word(token) for token, stems in tokens if not stems})
         marks = _compared(tokens, other)
-        mixed = ["=" if (s := terms(t)) and other.issuperset(s) else _word(t) for t in tokens]
+        mixed = ["=" if stems and other.issuperset(stems) else _word(token) for token, stems in tokens]
         grams += [
             *_grams(marks, side),
             *_grams(mixed, side),
             *(side + " ".join(marks[n : n + 3]) for n in range(len(marks) - 2)),
         ]
         grams += [f"{side}{side}{min(len(own - other), 4)}"]
-    small = [{_word(token) for token in _tokens(text) if not terms(token)} for text in (older, newer)]
     grams += [
         *(f"<only {word}" for word in sorted(small[0] - small[1])),
         *(f">only {word}" for word in sorted(small[1] - small[0])),

@@ -14,14 +14,17 @@ from ..protocols import Vectors
 Weights = Mapping[str, Any]
 FOLDER = Path(__file__).parent / "data"
 _BAGS_AT_ONCE = 1_024
+_FEW_ROWS = 8
 
 
 def _bag(weights: Weights, grams: Any, xp: Any) -> Any:
     """Row 0 of the table is padding."""
     if grams.ndim == 2 and len(grams) > _BAGS_AT_ONCE:  # a long turn's padded rows would take gigabytes
-        return xp.concatenate([_bag(weights, some, xp) for some in chunks(grams, _BAGS_AT_ONCE)])
+        return xp.concatenate([_bag(weights, some, xp) for some in chunks(grams, _BAGS_AT_ONCE)], -2)
     present = (grams > 0)[..., None]
-    return (weights["grams"][grams] * present).sum(-2) / xp.sqrt(present.sum(-2) + 1).astype(xp.float32)
+    return (xp.take(weights["grams"], grams, axis=-2) * present).sum(-2) / xp.sqrt(
+        present.sum(-2) + 1
+    ).astype(xp.float32)
 
 
 def _layer(weights: Weights, name: str, xp: Any, *inputs: Any) -> Any:
@@ -68,15 +71,24 @@ class Network:
         self._vocabulary = {
             gram: row for row, gram in enumerate(arrays.pop("vocabulary").tobytes().decode().split("\n"), 1)
         }
+        self._all = {
+            name: (array[:, None] if name.endswith("_bias") else array).astype(np.float32)
+            for name, array in arrays.items()
+        }
         self._members = [
-            {name: array[n].astype(np.float32) for name, array in arrays.items()}
-            for n in range(len(arrays["out"]))
+            {name: array[n] for name, array in self._all.items()} for n in range(len(arrays["out"]))
         ]
         self._logits = logits
 
+    def _opinions(self, rows: Any, dense: Vectors) -> Any:
+        """For a few rows, numpy's calls cost more than the sums, so the members share them."""
+        if len(rows) <= _FEW_ROWS:
+            return self._logits(self._all, np, rows, dense[None].repeat(len(self._members), 0))
+        return [self._logits(member, np, rows, dense) for member in self._members]
+
     def chances(self, grams: Sequence[Sequence[str]], dense: Vectors) -> list[dict[str, float]]:
         rows = gram_rows(grams, self._vocabulary)
-        odds = np.exp(np.clip([self._logits(member, np, rows, dense) for member in self._members], -30, 30))
+        odds = np.exp(np.clip(self._opinions(rows, dense), -30, 30))
         mean = (odds / odds.sum(-1, keepdims=True)).mean(0)
         return [dict(zip(self.labels, row.tolist(), strict=True)) for row in mean]
 
