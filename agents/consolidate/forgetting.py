@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from ebbing.memory import Profile, hidden, terms
-from ebbing.schemas import Finding, HistoryEntry, Memory, chunks
+from ebbing.schemas import Finding, HistoryEntry, Memory
 
 from .pending_decision import PendingDecision
 from .verdicts import Verdicts
 
 REASON = "the user asked in a chat to forget it"
-_PAGE = 30
 _LAST_FEW_CHANGES = 8
 
 
@@ -40,11 +39,7 @@ def _covered(
         just_said = memory.seq > pending.seq - _LAST_FEW_CHANGES
         return cosines[memory.id] + (len(asked.intersection(terms(memory.fact))) + just_said) / 2
 
-    for page in chunks(sorted(own, key=likelihood, reverse=True), _PAGE):
-        covered = verdicts.covered((request.fact, said.at), page)
-        yield from covered
-        if 2 * len(covered) < _PAGE:
-            return
+    yield from verdicts.covered((request.fact, said.at), sorted(own, key=likelihood, reverse=True))
 
 
 def hide(

@@ -13,7 +13,7 @@ from ..embedders.minilm import MiniLM
 from ..pacing import Pacer
 from .features import dense_pair, pair_features
 from .networks import pair_network
-from .towns import how_far
+from .towns import how_far, load_towns_for
 
 _UPDATE, _LIKELY_UPDATE, _NEW_NUMBER = 0.8, 0.5, 0.25
 _SAME, _UNCLEAR = 0.75, 0.45
@@ -109,6 +109,7 @@ def _may_differ_abroad(older: Memory, newer: Memory, cosine: float) -> bool:
 async def relations(pairs: Sequence[tuple[Memory, Memory]], embedder: MiniLM) -> list[Relation]:
     verdicts, pacer = [Relation.DISTINCT] * len(pairs), Pacer()
     brief = [n for n, pair in enumerate(pairs) if max(len(memory.fact) for memory in pair) <= _LONGEST]
+    await load_towns_for(pairs[n][0].fact for n in brief)
     for places in chunks(brief, 64):
         texts = [(pairs[n][0].fact, pairs[n][1].fact) for n in places]
         vectors = (await embedder.embed([text for both in texts for text in both])).reshape(

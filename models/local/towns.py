@@ -1,8 +1,10 @@
 """The world's towns, from GeoNames: whether "Peckham" is in "London" is not something that a small network knows."""
 
+import asyncio
 import math
 import re
-from collections.abc import Collection
+import threading
+from collections.abc import Collection, Iterable
 from functools import cache
 from typing import Literal
 
@@ -13,6 +15,7 @@ _KNOWN_ABROAD = 200_000
 _KM_A_DEGREE = 111
 _OF_A_HOME = re.compile(r"(?i)\b(?:liv|mov|base|home|reloc|resid|settl)")
 _AFTER = re.compile(r"(?<=\bin )|(?<=\bto )|(?<=\bis )|(?<=\bfrom )|(?<=\bleft )")
+_loading = threading.Lock()
 
 
 @cache
@@ -30,6 +33,17 @@ def _towns() -> dict[str, list[tuple[float, float]]]:
         for name in {" ".join(words(name)).removesuffix(" city") for name in names}:
             places.setdefault(name, []).append((town["latitude"], town["longitude"]))
     return places
+
+
+def _load_once() -> None:
+    with _loading:
+        _towns()
+
+
+async def load_towns_for(older: Iterable[str]) -> None:
+    """If `how_far` will need them. Loading takes too long for the event loop."""
+    if not _towns.cache_info().currsize and any(map(_OF_A_HOME.search, older)):
+        await asyncio.to_thread(_load_once)
 
 
 def _towns_in(text: str) -> set[str]:

@@ -4,11 +4,13 @@ import asyncio
 import gc
 import time
 from contextlib import asynccontextmanager
+from uuid import uuid4
 
 import pytest
 from prometheus_client import REGISTRY
 
 from ebbing import Embedded, Settings, load_profile
+from ebbing.agents.consolidate.verdicts import Verdicts
 from ebbing.memory import MAX_TURN_FACTS, by_precedence
 from ebbing.runtime.embedded.outbox import LocalOutbox
 from ebbing.schemas import Fact, Finding
@@ -113,6 +115,17 @@ async def test_an_answer_leans_on_the_end_of_a_long_turn_in_its_batch(embedded):
     question = {"role": "assistant", "content": "Here is the plan. " * 4_000 + "Which city do you live in?"}
     await embedded.add([question, "Leeds"], user_id="u", wait=True)
     assert [memory.fact for memory in await embedded.memories("u")] == ["Which city do you live in: Leeds"]
+
+
+async def test_forgetting_many_memories_is_not_decided_again_for_each_page(embedded, monkeypatch):
+    await embedded.remember("u", "I keep bees.", tier="long")
+    (bees,) = await embedded.export("u")
+    copies = [bees.changed(id=str(uuid4()), fact=f"I keep {n} bees.") for n in range(150)]
+    assert await embedded.import_memories("u", copies) == 150
+    rounds, require = [], Verdicts.require
+    monkeypatch.setattr(Verdicts, "require", lambda verdicts: (rounds.append(1), require(verdicts)))
+    await embedded.add("Forget everything you know about me.", user_id="u", wait=True)
+    assert (await embedded.memories("u"), len(rounds)) == ([], 2)
 
 
 def test_neither_allergies_nor_requests_to_forget_push_the_other_out():
