@@ -101,7 +101,7 @@ class Role:
 
     @property
     def prepared(self) -> bool:
-        return all(task.done() and not task.exception() for task in self._preparations)
+        return all(task.done() and not (task.cancelled() or task.exception()) for task in self._preparations)
 
     def resume(self, partition: TP, offset: int | None, start: int) -> None:
         self._expiry.check(partition, offset, start, self.app.consumer.commits.progress[partition])

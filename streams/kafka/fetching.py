@@ -33,11 +33,18 @@ class Fetcher:
             isolation_level="read_committed",
             fetch_max_wait_ms=50,  # a seek waits out the fetch in flight
         )
-        await started(self._consumer, self._consumer.stop, self._connection)
+        await started(self._consumer, self._close, self._connection)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._consumer.stop()
+        await asyncio.shield(self._close())
+
+    async def _close(self) -> None:
+        """aiokafka's `stop` hangs just after a new assignment, and gives up halfway if a fetch is backing off."""
+        stopping = asyncio.create_task(self._consumer.stop())
+        while (await asyncio.wait([stopping], timeout=0.1))[1]:
+            stopping.cancel()
+        await self._consumer._client.close()
 
     async def starts(self, partitions: Iterable[tuple[str, int]]) -> dict[Any, int]:
         """The first offset that each still has."""
