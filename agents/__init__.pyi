@@ -12,7 +12,6 @@ from .failures import once_reachable as once_reachable
 from .failures import patiently as patiently
 from .outcomes import CONFLICT as CONFLICT
 from .outcomes import applied_digests as applied_digests
-from .pacing import Pacer as Pacer
 from .ports import Clock as Clock
 from .ports import Outbox as Outbox
 from .ports import wall_clock as wall_clock

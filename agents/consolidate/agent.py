@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
 from ebbing.memory import Profile, Reconciliation, Step, clear_text_caches
-from ebbing.models import Embedder, Extractor
+from ebbing.models import Embedder, Extractor, Pacer
 from ebbing.schemas import (
     MAX_RECORD_BYTES,
     Command,
@@ -36,7 +36,6 @@ from ebbing.stores import Decision, Found, Note, Repository, Store
 from .. import metrics
 from ..failures import isolating
 from ..outcomes import CONFLICT, ERASED, MISTAKEN, settles
-from ..pacing import Pacer
 from ..ports import Clock, Outbox
 from .learning import Learner, Proposal, session_key, surroundings
 from .maintenance import Maintenance
@@ -238,7 +237,8 @@ class Consolidate:
             for proposal in proposals:
                 await self._pacer.pause()
                 learner.learn(proposal)
-            pending.outcome(turn, "applied", f"facts: {len(proposals)}")
+            over = f", and {command.left_out} more over the limit for a turn" if command.left_out else ""
+            pending.outcome(turn, "applied", f"facts: {len(proposals)}{over}")
         return None
 
     async def _perform(self, command: Perform) -> Reply:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ebbing.memory import MAX_TURN_FACTS, Profile, Rejection, Vetter, by_precedence, clear_text_caches, gist
-from ebbing.models import Extractor, on_thread_if_long, previous_turns
+from ebbing.models import Extractor, Pacer, on_thread_if_long, previous_turns
 from ebbing.schemas import (
     MAX_RECORD_BYTES,
     AcceptedTurn,
@@ -26,7 +26,6 @@ from ebbing.stores import Found, View
 from .. import metrics
 from ..failures import isolating, patiently
 from ..outcomes import CONFLICT, MISTAKEN, applied_digests
-from ..pacing import Pacer
 from ..ports import Clock, Outbox
 from .known_memories import KnownMemories
 from .recent_turns import RecentTurns, tail_of

@@ -87,7 +87,10 @@ class Journal:
         if not parts:
             return []
         self._parts, self._end = len(parts), parts[-1].offset + 1
-        return _BATCH.validate_json(b"".join(part.value for part in parts))
+        try:
+            return _BATCH.validate_json(b"".join(part.value for part in parts))
+        except ValidationError:
+            raise Unavailable("`decisions` holds more than one batch: another owner is at work") from None
 
     async def decide(self, decisions: list[Decision]) -> None:
         parts = enumerate(chunks(_BATCH.dump_json(decisions, exclude_none=True), _PART_BYTES))

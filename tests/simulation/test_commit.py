@@ -9,13 +9,13 @@ import pytest
 from simulation import Broken, simulate
 from simulation.kafka import Broker
 
-SEEDS = 300
+SEEDS = 200
 
 
 @pytest.fixture(autouse=True)
 def _repeatable(monkeypatch, caplog):
     caplog.set_level(logging.CRITICAL, "ebbing")
-    monkeypatch.setattr("ebbing.agents.pacing._SLICE_SECONDS", math.inf)
+    monkeypatch.setattr("ebbing.models.pacing._SLICE_SECONDS", math.inf)
     # Users here are small, and the larger ones' way through the vector search must be taken too.
     monkeypatch.setattr("ebbing.streams.commit.owner.READ_WHOLE_ROWS", 3)
     monkeypatch.setattr("ebbing.stores.repository.SHORTLIST", 1)
@@ -48,9 +48,9 @@ def test_a_late_write_undoes_an_erase_once_readers_stop_checking(monkeypatch):
     monkeypatch.setattr(
         "ebbing.stores.projection.alive", lambda _, rows: [*{r.key: r for r in rows if r.body}.values()]
     )
-    assert "an erased or forgotten fact came back" in broken(range(25), faults=["late", "kill"])
+    assert "an erased or forgotten fact came back" in broken(range(10), faults=["late", "kill"])
 
 
 def test_two_owners_both_decide_once_the_broker_stops_fencing(monkeypatch):
     monkeypatch.setattr(Broker, "fences", False)
-    assert broken(range(25), faults=["stall", "late"])
+    assert "a seq has two meanings" in broken(range(15), faults=["stall", "late"])

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from pydantic import Field
 
-from ebbing.agents import metrics
+from ebbing.agents import Clock, metrics
 from ebbing.schemas import AcceptedTurn, Addressed, Origin, Turn, batches, turn_key
 from ebbing.stores import Database
 
@@ -48,14 +48,24 @@ class Entry(NamedTuple):
 
 
 class Inbox:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._db, self._clock = database, clock
         database.define(_SCHEMA)
         for queue in QUEUES:
             ((waiting,),) = database.query("SELECT count(*) FROM inbox WHERE queue = ?", queue)
             metrics.LAG.labels(queue).set(waiting)
+            self._measure_wait(queue)
 
-    def accept(self, queue: Queue, records: Sequence[Turn | Addressed], now: datetime) -> list[int]:
+    def _measure_wait(self, queue: Queue) -> None:
+        """Metrics may be read on another thread, which cannot use the database."""
+        found = self._db.query("SELECT received FROM inbox WHERE queue = ? ORDER BY offset LIMIT 1", queue)
+        since, clock = found and datetime.fromisoformat(found[0][0]), self._clock
+        metrics.OLDEST_WAITING.labels(queue).set_function(
+            lambda: (clock() - since).total_seconds() if since else 0
+        )
+
+    def accept(self, queue: Queue, records: Sequence[Turn | Addressed]) -> list[int]:
+        now = self._clock()
         sql = "INSERT INTO inbox (queue, user_id, received, body) VALUES (?, ?, ?, ?)"
         with self._db.transaction(sync=True) as connection:
             offsets = [
@@ -65,6 +75,7 @@ class Inbox:
                 for record in records
             ]
         metrics.LAG.labels(queue).inc(len(records))
+        self._measure_wait(queue)
         return [offset or 0 for offset in offsets]
 
     def waiting(self, queue: Queue) -> list[tuple[str, int]]:
@@ -80,10 +91,6 @@ class Inbox:
             sql = "SELECT * FROM inbox WHERE offset IN (SELECT value FROM json_each(?)) ORDER BY offset"
             yield [*map(Entry._make, self._db.query(sql, json.dumps([offset for offset, _ in part])))]
 
-    def oldest(self, queue: Queue) -> datetime | None:
-        found = self._db.query("SELECT received FROM inbox WHERE queue = ? ORDER BY offset LIMIT 1", queue)
-        return datetime.fromisoformat(found[0][0]) if found else None
-
     def erase_waits(self, user_id: str, before: int) -> bool:
         sql = """SELECT 1 FROM inbox INDEXED BY inbox_by_user
             WHERE user_id = ? AND queue = 'urgent' AND offset < ? AND json_extract(body, '$.op') = 'erase'"""
@@ -93,6 +100,7 @@ class Inbox:
         offsets = json.dumps([entry.offset for entry in entries])
         self._db.query("DELETE FROM inbox WHERE offset IN (SELECT value FROM json_each(?))", offsets)
         metrics.LAG.labels(entries[0].queue).dec(len(entries))
+        self._measure_wait(entries[0].queue)
 
     def redact(self, user_id: str, before: int) -> None:
         """An erase has overtaken these. They stay, with only what each needs to get its outcome."""

@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime, timedelta
-from functools import partial
 from uuid import uuid4
 
-from ebbing.agents import Clock, Tasks, UserQueues, check, explained, metrics, patiently, wall_clock
+from ebbing.agents import Clock, Tasks, UserQueues, check, explained, patiently, wall_clock
 from ebbing.schemas import (
     Change,
     DeadLetter,
@@ -62,7 +61,7 @@ class Embedded(Client):
         self._profile, self._embedder, self._wiring = wiring.profile, wiring.embedder, wiring
         if self._warm:  # first, or a mistyped model would claim a new store
             await wiring.check_models(extractor=True)
-        self._inbox, self._logs = Inbox(database), Logs(database)
+        self._inbox, self._logs = Inbox(database, self._clock), Logs(database)
         store = self._store = LocalStore(database, wiring.filing, self._inbox, self._logs)
         if meta := store.meta:
             check_embedder(meta.embedder, self._embedder.name)
@@ -80,13 +79,8 @@ class Embedded(Client):
         stack.push_async_callback(self._drain)
         for queue in QUEUES:
             self._feed(queue, self._inbox.waiting(queue))
-            metrics.OLDEST_WAITING.labels(queue).set_function(partial(self._longest_wait, queue))
-            stack.callback(metrics.OLDEST_WAITING.remove, queue)
         self._schedule.start(self._sweep_on_schedule())
         self._schedule.start(patiently(self._follow_languages))
-
-    def _longest_wait(self, queue: Queue) -> float:
-        return (self._clock() - at).total_seconds() if (at := self._inbox.oldest(queue)) else 0
 
     async def _follow_languages(self) -> None:
         """It starts over if it is interrupted."""
@@ -151,7 +145,7 @@ class Embedded(Client):
         for record in records:
             if not isinstance(record, Turn):
                 check(record, self._profile)
-        offsets = self._inbox.accept(queue, records, self._clock())
+        offsets = self._inbox.accept(queue, records)
         self._feed(queue, zip((record.user_id for record in records), offsets, strict=True))
         return offsets
 

@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from ebbing.agents import Pacer
+from ebbing.models import Pacer
 
 
 async def test_a_burst_lets_other_work_run_between_its_steps_and_all_of_it_finishes():
