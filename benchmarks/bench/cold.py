@@ -6,12 +6,10 @@ the same objects with their vectors, not parsed, indexed or ranked.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, closing
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
 
-from ebbing import Settings
-from ebbing.stores import Database, SQLiteStore, Store
-from ebbing.wiring import weaviate_store
+from ebbing.existing_store import existing_store
 
 from .common import Cell, Options, Table, check, facts, percentile, queries
 from .driving import MODES, deployed, fill
@@ -45,10 +43,11 @@ async def measure(options: Options, mode: str, users: dict[str, list[str]]) -> l
                 check((await client.context(user, next(questions))).memories, "a recall found nothing")
 
             first, second = await _median(recall, users), await _median(recall, users)
-        async with _store(deployment.settings) as store:
+        async with AsyncExitStack() as stack:
+            view = await existing_store(deployment.settings, stack)
 
             async def fetch(user: str) -> None:
-                check(len(await store.scan(user, ["active"])) == len(users[user]), "a fetch was incomplete")
+                check(len((await view.memories(user))[0]) == len(users[user]), "a fetch was incomplete")
 
             bare = await _median(fetch, users)
     return [_STORES[mode], first, bare, first / bare, second]
@@ -63,17 +62,3 @@ async def _median(call: Callable[[str], Awaitable[None]], users: Iterable[str]) 
         await call(user)
         times.append(1000 * (time.perf_counter() - started))
     return percentile(times[1:], 50)
-
-
-@asynccontextmanager
-async def _store(settings: Settings) -> AsyncIterator[Store]:
-    if not settings.kafka:
-        with closing(Database(settings.data)) as database:
-            yield SQLiteStore(database)
-        return
-    store = weaviate_store(settings)
-    try:
-        await store.open()
-        yield store
-    finally:
-        await store.close()

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from ebbing import Client
-from ebbing.wiring import weaviate_store
 from harness.deployments import Deployment
+from harness.stores import drop_all
 
 from .common import Options, check, facts, percentile
 from .echo import admin_of
@@ -37,10 +37,7 @@ async def _remove(deployment: Deployment) -> None:
         await admin.delete_topics(
             [t for t in await admin.list_topics() if t.startswith(settings.topic_prefix)]
         )
-    store = weaviate_store(settings)
-    if await store.exists():
-        await store.drop()
-    await store.close()
+    await drop_all(settings)
 
 
 @asynccontextmanager

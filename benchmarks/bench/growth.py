@@ -1,7 +1,7 @@
 """How time and memory grow with a user's memories and with the number of users, and figures for sizing.
 
 One store of each kind grows in four steps, and each step times writes, recalls and a sweep on its new users.
-The store is filled in bulk through `Repository`, bypassing the agents and the topics. The vectors are real, but
+The store is filled in bulk through `Store.commit`, bypassing the agents. The vectors are real, but
 each sentence is embedded once and shared between users, since embedding would otherwise take most of the run.
 Weaviate is a new process, so that its RAM and disk hold nothing else.
 """
@@ -10,10 +10,10 @@ import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AsyncExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import httpx
 import psutil
@@ -23,11 +23,13 @@ from ebbing import Client, Embedded, Settings
 from ebbing.agents import PendingDecision, wall_clock
 from ebbing.models import MiniLM, Vectors
 from ebbing.schemas import chunks
-from ebbing.stores import Database, Ledger, Row, SQLiteStore, Store, claim
-from ebbing.wiring import Wiring, weaviate_store
+from ebbing.stores import Database, Meta, SQLiteStore, Store
+from ebbing.streams import Owners
+from ebbing.wiring import Wiring
 from harness import WeaviateServer, why_no_launcher
 from harness.deployments import Deployment, Process
 from harness.servers import HOST, free_ports
+from harness.stores import opened
 
 from .common import Cell, Options, Table, check, facts, queries
 from .setups import NO_SCHEDULED_SWEEP, median_ms, memories_of, sweep_ms
@@ -35,7 +37,6 @@ from .topic_bytes import topic_bytes
 
 _DUE = 20
 _CALLS = 20
-_SECOND_LOOK_SECONDS = 6
 _MB = 2**20
 _HEADINGS = ["step", "write, ms", "cold recall, ms", "hot recall, ms", f"sweep of {_DUE} due, ms"]
 
@@ -58,13 +59,6 @@ def _steps(few: int) -> list[Step]:
     return [*sizes, Step(f"{few:,} users", users[:few], 3), Step(f"{10 * few:,} users", users[few:], 3)]
 
 
-class _Gathered(list[Row]):
-    """Takes a repository's writes, so that many users' rows reach the store in one call."""
-
-    async def put(self, *stages: Sequence[Row]) -> None:
-        self.extend(row for rows in stages for row in rows)
-
-
 @dataclass
 class Sentences:
     texts: list[str]
@@ -76,23 +70,21 @@ class Sentences:
         return cls(texts, dict(zip(texts, MiniLM().embed_now(texts), strict=True)))
 
     async def fill(self, store: Store, settings: Settings, step: Step) -> None:
-        rows, now, due = _Gathered(), wall_clock(), list(zip(step.sample(), self.texts[-_DUE:], strict=True))
-        wiring = Wiring(settings, AsyncExitStack(), wall_clock)
-        repository = wiring.repository(cast(Store, rows), await claim(store, MiniLM.name))
-        for place, user in enumerate(step.users):
+        now, due = wall_clock(), list(zip(step.sample(), self.texts[-_DUE:], strict=True))
+
+        async def fill_one(place: int, user: str) -> None:
             first = place * step.memories % (len(self.texts) - _DUE - step.memories + 1)
             memories = memories_of(user, self.texts[first : first + step.memories])
             memories += memories_of(user, [text for owner, text in due if owner == user], lapsed=True)
-            pending = PendingDecision(Ledger(user_id=user), now, settings.source)
-            for memory in memories:
-                pending.write("added", memory, "imported")
-            decision = pending.decision()
-            assert decision
-            await repository.apply(decision, {m.id: self.vectors[m.fact] for m in memories}, now, False)
-            await repository.finish(decision.ledger, now)
-            if len(rows) > 2_000 or user == step.users[-1]:
-                await store.put(rows)
-                rows.clear()
+            for some in chunks(memories, 1_000):
+                pending = PendingDecision((await store.open(user)).ledger, now, settings.source)
+                for memory in some:
+                    pending.known.vectors[memory.id] = self.vectors[memory.fact]
+                    pending.write("added", memory, "imported")
+                check(await store.commit(pending.decision()), "a fill was refused")
+
+        for some in chunks(list(enumerate(step.users)), 500):
+            await asyncio.gather(*(fill_one(*each) for each in some))
 
 
 async def _times(client: Client, settings: Settings, step: Step) -> list[Cell]:
@@ -131,7 +123,9 @@ def _embedded(folder: Path, sentences: Sentences, steps: list[Step]) -> list[lis
     settings, rows, users = Settings.load(data=folder, **NO_SCHEDULED_SWEEP), [], []
     for step in steps:
         with closing(Database(folder)) as database:
-            asyncio.run(sentences.fill(SQLiteStore(database), settings, step))
+            store = SQLiteStore(database, Wiring(settings, AsyncExitStack(), wall_clock).filing)
+            store.describe(Meta(embedder=MiniLM.name, multilingual=True))
+            asyncio.run(sentences.fill(store, settings, step))
         users += step.users
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             rows.append(process.submit(_embedded_row, settings, step, users).result())
@@ -160,22 +154,34 @@ def _cache_bytes(port: int) -> float:
     return next(family.samples[0].value for family in families if family.name == "ebbing_cache_bytes")
 
 
+async def _fill_cluster(settings: Settings, sentences: Sentences, step: Step) -> None:
+    async with opened(settings) as store, AsyncExitStack() as stack:
+        parts = store.parts(settings, Wiring(settings, stack, wall_clock))
+        owners = Owners(
+            replace(parts, reembed=lambda _: asyncio.sleep(0)), 2**26
+        )  # the layout stays as it is
+        stack.push_async_callback(owners.tasks.stop)
+        owners.assign(range(store.log.partitions))
+        await owners.taken()
+        await sentences.fill(owners, settings, step)
+
+
 async def _cluster(
     deployment: Deployment, weaviate: WeaviateServer, sentences: Sentences, steps: list[Step]
 ) -> list[Table]:
-    settings, port = deployment.settings, free_ports()[0]
-    worker, store = deployment.worker(metrics_port=port), weaviate_store(settings)
+    settings, port, users = deployment.settings, free_ports()[0], []
+    worker = deployment.worker(metrics_port=port)
     rows: list[list[Cell]] = []
-    async with deployment.client() as client, AsyncExitStack() as stack:
-        stack.push_async_callback(store.close)
-        await store.open()
+    async with deployment.client() as client:
         topics = await topic_bytes(client, settings)
         before = _footprint(weaviate)
         for step in steps:
-            await sentences.fill(store, settings, step)
+            await asyncio.to_thread(worker.stop)
+            await _fill_cluster(settings, sentences, step)
+            await asyncio.to_thread(worker.start)
             times = await _times(client, settings, step)
-            # A sweep looks again after a pause, and would take the next step's due memories before they are timed.
-            await asyncio.gather(_visit(client, step.users), asyncio.sleep(_SECOND_LOOK_SECONDS))
+            users += step.users
+            await _visit(client, users)
             rows.append([step.label, *times, _ram(worker) / _MB, _cache_bytes(port) / _MB])
     stored = sum(len(step.users) * step.memories + _DUE for step in steps)
     sizes: list[list[Cell]] = [
@@ -187,7 +193,7 @@ async def _cluster(
             "Growth, on Kafka and Weaviate",
             [*_HEADINGS, "worker's RAM, MB", "of it cache, MB"],
             rows,
-            f"As above, with one worker that runs every role through all the steps. Its RAM is its RSS and the"
+            f"As above, with one worker that runs every role, started anew for each step. Its RAM is its RSS and the"
             " private pages of its recall process. Target: under 500 MB"
             f" plus the cache, which is limited to {settings.cache_mb:g} MB.",
         ),
@@ -195,8 +201,8 @@ async def _cluster(
             "Weaviate's size",
             ["measure", "before, MB", "after, MB", "KB a memory"],
             sizes,
-            f"Before and after {stored:,} memories of one sentence and 384 dimensions were written and read,"
-            " with a bookkeeping row for each user. RSS includes mapped files and garbage not yet collected, and"
+            f"Before and after {stored:,} memories of one sentence and 384 dimensions were written and read."
+            " RSS includes mapped files and garbage not yet collected, and"
             " disk is before compaction has settled. Turn outcomes, a row each for 30 days, come on top.",
         ),
         topics,

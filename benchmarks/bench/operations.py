@@ -192,8 +192,8 @@ def _table(options: Options, size: int) -> Table:
         f"No LLM. Medians of {len(work.questions)} recalls, {len(work.doomed)} of each write and 3 lists and"
         " exports; the rest, and CLI commands, ran once. Start-up is `ebbing serve`, `worker` or `mcp` until"
         " ready, and `ebbing --help` (target: 300 ms). List, import, export, erase and rebuild cover the whole"
-        f" user; ingest is a file of {size:,} turns; the sweep finds {len(work.lapsed)} due. Rebuild restores"
-        " Weaviate from `changes`, or re-embeds a data folder. A dash: the interface has no such call."
+        f" user; ingest is a file of {size:,} turns; the sweep finds {len(work.lapsed)} due. Rebuild writes"
+        " Weaviate anew, or re-embeds a data folder. A dash: the interface has no such call."
     )
     return Table(f"Operations on a user with {size:,} memories, ms", ["operation", *_INTERFACES], rows, note)
 

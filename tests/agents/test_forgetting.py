@@ -102,9 +102,8 @@ async def test_a_sweep_leaves_nothing_due_and_old_outcomes_go(embedded, clock):
     await embedded.add(["I keep bees.", "thanks!"], user_id="u", wait=True)
     clock.advance(days=32)
     await embedded.sweep()
-    repository = embedded._evict._repository
-    assert await repository.due_users(clock()) == []
-    assert list((await repository.keys("u")).values()) == ["active"]
+    assert await embedded._store.due_users(clock().timestamp(), 9) == []
+    assert list((await (await embedded._store.open("u")).keys()).values()) == ["active"]
 
 
 async def test_the_answer_is_the_same_hot_or_cold(tmp_path, clock):

@@ -9,8 +9,8 @@ from uuid import uuid4
 import pytest
 
 from ebbing.runtime.embedded.outbox import LocalOutbox
-from ebbing.schemas import Invalid, TurnFailed
-from ebbing.stores import Repository
+from ebbing.runtime.embedded.store import LocalStore
+from ebbing.schemas import Erase, Invalid, Origin, Perform, TurnFailed
 
 
 @pytest.fixture
@@ -87,26 +87,40 @@ async def test_a_turn_whose_facts_would_not_fit_in_a_command_fails_alone(embedde
     assert len(await embedded.dead_letters()) == 1
 
 
-async def test_a_turn_sent_again_during_an_erase_is_kept_whole_for_a_retry(embedded, monkeypatch):
+async def test_a_turn_sent_again_during_an_erase_is_learned_after_it(embedded, monkeypatch):
     turn = {"user_id": "u", "role": "user", "content": "I keep bees.", "turn_id": "1"}
     await embedded.add(turn, wait=True)
-    screened, erased = asyncio.Event(), asyncio.Event()
-    persist, command = Repository.persist, LocalOutbox.command
+    commit = LocalStore.commit
 
-    async def persist_once_screened(*arguments):
-        await screened.wait()
-        return await persist(*arguments)
+    async def slow_erase(store, decision):
+        await asyncio.sleep(0.3 * decision.removes_text)
+        return await commit(store, decision)
 
-    async def command_once_erased(*arguments):
-        screened.set()
-        await erased.wait()
-        await command(*arguments)
-
-    monkeypatch.setattr(Repository, "persist", persist_once_screened)
-    monkeypatch.setattr(LocalOutbox, "command", command_once_erased)
+    monkeypatch.setattr(LocalStore, "commit", slow_erase)
     erase = asyncio.create_task(embedded.erase("u"))
-    erase.add_done_callback(lambda _: erased.set())
     await asyncio.sleep(0)
+    await embedded.add(turn)
+    await embedded.settle()
+    assert (await erase).count == 1 and await embedded.dead_letters() == []
+    assert [memory.fact for memory in await embedded.memories("u")] == ["I keep bees."]
+
+
+async def test_a_repeat_that_an_erase_overtakes_is_kept_whole_for_a_retry(embedded, monkeypatch):
+    turn = {"user_id": "u", "role": "user", "content": "I keep bees.", "turn_id": "1"}
+    ((_, first),) = await embedded.publish(turn)
+    await embedded.settle()
+    command = LocalOutbox.command
+
+    async def erase_the_first_meanwhile(outbox, commands):
+        monkeypatch.setattr(LocalOutbox, "command", command)
+        marker = {first.origin.log: first.origin.offset + 1}
+        origin = Origin(topic="requests", partition=0, offset=0)
+        await command(
+            outbox, [Perform(request=Erase(user_id="u"), origin=origin, at=datetime.now(UTC), offsets=marker)]
+        )
+        await command(outbox, commands)
+
+    monkeypatch.setattr(LocalOutbox, "command", erase_the_first_meanwhile)
     accepted = await embedded.publish(turn)
     await embedded.settle()
     with pytest.raises(TurnFailed, match="send it again"):

@@ -7,10 +7,10 @@ import pytest
 from chaos import Plan, run_chaos
 
 pytestmark = pytest.mark.timeout(600)
-SHORT = Plan(turns=800, users=40, workers=2, faults=4, patience=180)
+SHORT = Plan(turns=800, users=40, workers=2, faults=6, patience=180)
 
 
-def test_the_cluster_keeps_its_promises_through_kills_a_freeze_and_server_crashes(launcher, tmp_path):
+def test_the_cluster_keeps_its_promises_through_kills_a_freeze_a_late_write_and_a_restore(launcher, tmp_path):
     report = run_chaos(SHORT, tmp_path)
     assert not any(report.broken.values()), report
     assert report.seen["memories"] > 400 and report.seen["workers that exited by themselves"] == 0

@@ -53,4 +53,4 @@ def test_a_late_write_undoes_an_erase_once_readers_stop_checking(monkeypatch):
 
 def test_two_owners_both_decide_once_the_broker_stops_fencing(monkeypatch):
     monkeypatch.setattr(Broker, "fences", False)
-    assert "a seq has two meanings" in broken(range(15), faults=["stall", "late"])
+    assert "a fact is missing" in broken(range(15), faults=["stall", "late"])

@@ -1,33 +1,46 @@
-"""One contract for both stores."""
+"""One contract for what a decision reads, on SQLite and through an owner on Kafka and Weaviate."""
 
-import asyncio
-from contextlib import closing
-from itertools import count
+from contextlib import AsyncExitStack, closing
+from datetime import timedelta
 from uuid import uuid4
 
 import numpy as np
 import pytest
-from weaviate.connect import ConnectionParams
 
-from ebbing.agents import patiently
-from ebbing.stores import Database, Row, SQLiteStore, WeaviateStore
-from harness.waiting import eventually
+from ebbing.agents import PendingDecision, once_reachable, wall_clock
+from ebbing.schemas import Memory
+from ebbing.stores import Database, Note, Repository, SQLiteStore
+from ebbing.streams import Owners, create_topics
+from ebbing.wiring import Wiring
+from harness.deployments import Deployment
+from harness.stores import opened
 
 
-def weaviate_on(server, collection):
-    return WeaviateStore(server.url, collection, grpc_port=server.grpc_port, api_key=server.api_key)
+class Forgetful(dict):
+    def __setitem__(self, key, value):
+        pass
+
+    def setdefault(self, key, value):
+        return value
 
 
 @pytest.fixture(params=["sqlite", "cluster"])
 async def store(request, tmp_path):
-    if request.param == "sqlite":
-        with closing(Database(tmp_path)) as database:
-            yield SQLiteStore(database)
-    else:
-        weaviate = weaviate_on(request.getfixturevalue("cluster").weaviate, f"C{uuid4().hex}")
-        await weaviate.open()
-        yield weaviate
-        await weaviate.close()
+    """The cluster's owner keeps no user in RAM, so every read goes to Weaviate."""
+    async with AsyncExitStack() as stack:
+        env = request.getfixturevalue("cluster").env if request.param == "cluster" else None
+        settings = Deployment(tmp_path, env, partitions=1, reply_partitions=1).settings
+        wiring = Wiring(settings, stack, wall_clock)
+        if not env:
+            yield SQLiteStore(stack.enter_context(closing(Database(tmp_path))), wiring.filing)
+            return
+        await once_reachable(create_topics, settings.connection, settings.topics)
+        owners = Owners((await stack.enter_async_context(opened(settings))).parts(settings, wiring), 2**20)
+        stack.push_async_callback(owners.tasks.stop)
+        owners.assign([0])
+        await owners.taken()
+        owners._owners[0]._held = Forgetful()
+        yield owners
 
 
 def unit_vectors(rows, seed=0):
@@ -35,139 +48,72 @@ def unit_vectors(rows, seed=0):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def keys(rows):
-    return sorted(row.key for row in rows)
+def memory(user_id, fact="A fact.", **fields):
+    times = dict.fromkeys(["created_at", "stated_at", "last_accessed_at"], wall_clock())
+    return Memory(
+        **{"id": str(uuid4())} | fields, user_id=user_id, fact=fact, source="api", decay_lambda=0, **times
+    )
 
 
-async def test_a_row_comes_back_as_written_and_is_replaced_by_key(store):
-    vector = unit_vectors(1)[0]
-    body = ' {"text": "naïve 🐢 \\u0000 \'; --"} '
-    await store.put([Row("ann", "k", "active", "old", 1, vector=vector)])
-    await store.put([Row("ann", "k", "closed", body, 2**40, vector=vector)])
-    (row,) = await store.get("ann", ["k", "missing"])
-    assert (row.user_id, row.kind, row.body, row.position) == ("ann", "closed", body, 2**40)
-    assert np.array_equal(row.vector, vector)
-    assert await store.scan("ann", ["active"]) == []
-    assert await store.get("ann", []) == await store.tagged("ann", []) == []
+async def decide(store, user_id, memories=(), vectors=(), notes=(), removed=()):
+    pending = PendingDecision((await store.open(user_id)).ledger, wall_clock(), "/test")
+    for each, vector in zip(memories, vectors, strict=True):
+        pending.known.vectors[each.id] = vector
+        pending.write("added", each, "")
+    for note in notes:
+        pending.note(note)
+    for key in removed:
+        pending.remove("forgotten", key, "")
+    assert await store.commit(pending.decision())
+
+
+async def read(store, user_id):
+    return Repository(await store.open(user_id))
+
+
+async def test_a_memory_comes_back_as_last_written(store):
+    old, vectors = memory("ann", "old"), unit_vectors(1)
+    new = old.changed(fact=" naïve 🐢 \0 '; -- ", status="superseded")
+    await decide(store, "ann", [old], vectors)
+    await decide(store, "ann", [new], vectors)
+    found = await (await read(store, "ann")).get([old.id, "missing"])
+    assert found.memories == {old.id: new.changed(seq=2)} and np.array_equal(
+        found.vectors[old.id], vectors[0]
+    )
+    assert await (await read(store, "ann")).keys() == {old.id: "closed"}
 
 
 async def test_no_call_crosses_to_a_user_with_a_similar_id(store):
     users, vectors = ["ann", "ann_lee", "Ann", " ann", "ann ", "*", "%"], unit_vectors(1)
-    await store.put([Row(user, "k", "active", user, 1, 5.0, ("t",), vectors[0]) for user in users])
-    await store.delete("ann", ["k"])
     for user in users:
-        reads = [
-            store.get(user, ["k"]),
-            store.scan(user, ["active"]),
-            store.tagged(user, ["t"]),
-            store.nearest(user, "active", vectors, 9, 0),
-            store.due(user, 9, 9),
-        ]
-        assert [[row.body for row in await read] for read in reads] == [[] if user == "ann" else [user]] * 5
+        await decide(
+            store, user, [memory(user, user, id="k", attribute="t", expires_at=wall_clock())], vectors
+        )
+    await decide(store, "ann", removed=["k"])
+    for user in users:
+        own = await read(store, user)
+        reads = [own.get(["k"]), own.memories(), own.neighbours(vectors, [], False), own.due(wall_clock())]
+        reads.append(own.neighbours(-vectors, ["t"], False))
+        facts = [[each.fact for each in (await found).memories.values()] for found in reads]
+        assert facts == [[] if user == "ann" else [user]] * 5
 
 
-async def test_nearest_is_an_exact_scan(store):
-    vectors, probes = unit_vectors(400), unit_vectors(20, seed=1)
-    await store.put([Row("ann", str(n), "active", "", n, vector=vector) for n, vector in enumerate(vectors)])
-    cosines = probes @ vectors.T
-    expected = {str(n) for line in cosines for n in np.argsort(-line)[:5] if line[n] >= 0.55}
-    assert keys(await store.nearest("ann", "active", probes, 5, 0.55)) == sorted(expected)
+@pytest.mark.parametrize("probes", [1, 3, 20])
+async def test_nearest_is_exact(store, probes):
+    vectors, asked = unit_vectors(400), unit_vectors(probes, seed=1)
+    await decide(store, "ann", [memory("ann", id=str(n)) for n in range(400)], vectors)
+    expected = {str(n) for line in asked @ vectors.T for n in np.argsort(-line)[:5] if line[n] >= 0.5}
+    found = await (await store.open("ann")).nearest("active", asked, 5, 0.5)
+    assert expected and sorted(row.key for row in found) == sorted(expected)
 
 
-async def test_a_scan_goes_past_any_page_size(store):
-    await store.put([Row("ann", str(n), "note", "", 11_000 - n) for n in range(10_100)])
-    assert [row.position for row in await store.scan("ann", ["note", "outcome"])] == list(range(901, 11_001))
+async def test_a_decision_and_a_read_go_past_any_page_or_record_size(store):
+    notes = [Note(key=str(n), at=wall_clock()) for n in range(10_100)]
+    await decide(store, "ann", notes=notes)
+    assert len(await (await store.open("ann")).scan(["note"])) == len(notes)
 
 
-async def test_only_the_first_create_of_a_key_succeeds(store):
-    assert await store.create(Row("ann", "k", "ledger", "first"))
-    assert not await store.create(Row("ann", "k", "ledger", "second"))
-    assert [row.body for row in await store.get("ann", ["k"])] == ["first"]
-
-
-async def test_what_is_due_is_found_and_spent_rows_are_pruned(store):
-    await store.put(
-        [
-            Row("ann", "due", "note", "", 1, due=10),
-            Row("ann", "later", "note", "", 2, due=30),
-            Row("bob", "never", "note", "", 1),
-            Row("cy", "old", "spent", "", 1, due=10),
-            Row("cy", "new", "spent", "", 2, due=30),
-        ]
-    )
-    assert (await store.due_users(20, 9), keys(await store.due("ann", 20, 9))) == (["ann"], ["due"])
-    await store.prune(20)
-    assert keys(await store.get("cy", ["old", "new"])) == ["new"]
-    await store.put([Row("ann", "due", "note", "", 3)])
-    assert await store.due_users(20, 9) == []
-
-
-async def test_only_a_stored_row_that_an_index_misses_is_half_written(store):
-    sound, absent, damaged = (Row("ann", key, "outcome", "", 1_000_000, 5.0) for key in "abc")
-    await store.put([sound, damaged._replace(due=None)])
-    expected = [] if isinstance(store, SQLiteStore) else ["c"]
-    assert await store.half_written([sound, absent, damaged]) == expected
-
-
-async def test_every_acknowledged_vector_survives_weaviate_being_killed_in_mid_write(launcher, tmp_path):
-    acknowledged, vectors, running = [], unit_vectors(2), True
-
-    async def write(numbers):
-        """As the journal does: after a failure, delete and write again."""
-        while running:
-            rows = [Row("ann", str(next(numbers)), "active", "", vector=vector) for vector in vectors]
-            attempts = count()
-
-            async def attempt(rows=rows, attempts=attempts):
-                if next(attempts):
-                    await store.delete("ann", keys(rows))
-                await store.put(rows, [Row("ann", f"outcome {rows[0].key}", "outcome", "")])
-
-            await patiently(attempt)
-            acknowledged.extend(keys(rows))
-            await asyncio.sleep(0.01)
-
-    async def progress():
-        before = len(acknowledged)
-        await eventually(lambda: asyncio.sleep(0, len(acknowledged) > before + 100), seconds=60)
-
-    with launcher.WeaviateServer(tmp_path) as server:
-        store, numbers = weaviate_on(server, "Kill"), count()
-        await store.open()
-        writers = asyncio.gather(*(write(numbers) for _ in range(12)))
-        for _ in range(3):
-            await progress()
-            server.kill()
-            await asyncio.to_thread(server.start)
-        await progress()
-        running = False
-        await writers
-        assert keys(await store.nearest("ann", "active", vectors[:1], 10_000, -1)) == sorted(acknowledged)
-        await store.close()
-
-
-async def test_cluster_rows_that_outgrow_a_grpc_message_are_written_and_read(cluster, monkeypatch):
-    channel = ConnectionParams._grpc_channel
-    monkeypatch.setattr(
-        ConnectionParams, "_grpc_channel", lambda *a, **k: channel(*a, **k | {"grpc_msg_size": 200_000})
-    )
-    monkeypatch.setattr("ebbing.stores.weaviate._BATCH_BYTES", 100_000)
-    rows = [
-        Row("ann", f"k{n}", "active", f"{n}" + "é" * 8_000, n, 5.0, ("t",), vector)
-        for n, vector in enumerate(unit_vectors(40))
-    ]
-    decision = Row("ann", "decision", "ledger", "é" * 150_000, 2**40)
-    store = weaviate_on(cluster.weaviate, f"C{uuid4().hex}")
-    await store.open()
-    try:
-        await store.put(rows)
-        assert await store.create(decision)
-        assert [row.body for row in await store.scan("ann", ["active"])] == [row.body for row in rows]
-        assert keys(await store.tagged("ann", ["t"])) == keys(rows)
-        assert await store.scan("ann", ["ledger"]) == [decision]
-        assert await store.due("ann", 9, 5_000)
-        both = keys([*rows, decision])
-        assert keys(await store.get("ann", [*both, "missing"])) == both
-        assert keys([row async for row in store.everything()]) == both
-    finally:
-        await store.close()
+async def test_what_is_due_is_found(store):
+    await decide(store, "ann", notes=[Note(key="old", at=wall_clock() - timedelta(days=32))])
+    await decide(store, "ann", notes=[Note(key="new", at=wall_clock())])
+    assert (await (await read(store, "ann")).due(wall_clock())).notes.keys() == {"old"}

@@ -3,10 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from ebbing.admin.fold import Fold
 from ebbing.agents.consolidate.pending_decision import PendingDecision
 from ebbing.schemas import Memory
-from ebbing.stores import Ledger
+from ebbing.stores import Fold, Ledger
 
 
 def memory(user_id, id, now):
@@ -18,7 +17,7 @@ def folded(records, user_id):
     with closing(Fold()) as fold:
         for key, change in records:
             fold.add(change) if change else fold.bury(key)
-        return {c.subject: c.data.seq for page in fold.changes(user_id) for c in page}, fold.marker(user_id)
+        return {c.subject: c.data.seq for c in fold.changes(user_id)}, fold.marker(user_id)
 
 
 def records_of(pending):

@@ -16,7 +16,7 @@ PROMISES = (
     "seqs with two meanings",
     "memories that differ between changes and the store",
     "memories that differ between recall and the store",
-    "memories that vector search misses",
+    "users whose rows stay behind the log",
 )
 
 
@@ -26,7 +26,7 @@ class Evidence:
     dead_letters: list[DeadLetter]
     stored: dict[str, Memory]
     served: dict[str, Memory]
-    unsearchable: int
+    behind: int
     hits: dict[str, int]
     """The table's count for each user's anchor."""
     hits_sent: dict[str, int] | None
@@ -92,5 +92,5 @@ def check(workload: Workload, evidence: Evidence) -> dict[str, int]:
         fold(evidence.changes), evidence.stored
     )
     faults["memories that differ between recall and the store"] = _differing(evidence.served, evidence.stored)
-    faults["memories that vector search misses"] = evidence.unsearchable
+    faults["users whose rows stay behind the log"] = evidence.behind
     return {promise: faults[promise] for promise in PROMISES}

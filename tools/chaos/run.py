@@ -102,8 +102,8 @@ async def _evidence(target: Target, client: Client, workload: Workload) -> Evide
         for user, anchor in workload.anchors.items()
     }
     letters, sent = await client.dead_letters(), await target.hits_sent()
-    changes, stored, unsearchable = await target.final_state(workload.users)
-    return Evidence(changes, letters, stored, served, unsearchable, hits, sent)
+    changes, stored, behind = await target.final_state(workload.users)
+    return Evidence(changes, letters, stored, served, behind, hits, sent)
 
 
 async def _drive(plan: Plan, target: Target, schedule: _Schedule) -> tuple[Workload, Evidence]:
@@ -146,7 +146,7 @@ def run_chaos(plan: Plan, folder: Path, say: Callable[[str], None] = print) -> R
         "memories": len(evidence.stored),
         "change events": len(evidence.changes),
         "events published again": len(evidence.changes) - len({change.id for change in evidence.changes}),
-        "events from repairs": sum(change.data.reason == "repair" for change in evidence.changes),
+        "writes of memories that arrived late": target.late_writes,
         "hits counted": sum(evidence.hits.values()),
         "hits sent": sum((evidence.hits_sent or evidence.hits).values()),
         "workers that exited by themselves": schedule.exits,

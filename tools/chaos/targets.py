@@ -5,45 +5,44 @@ import random
 import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import timedelta
 from itertools import cycle
 from pathlib import Path
-from time import sleep
+from time import monotonic, sleep
 from typing import Any
-
-import numpy as np
 
 from ebbing import Client, connect, load_profile
 from ebbing.runtime.cluster.worker import ROLES
-from ebbing.schemas import Change, Hit, Memory, Turn, encode
-from ebbing.stores import Database, Repository, SQLiteStore, Store
-from ebbing.streams import Outgoing, Reader, Sender, changes_in, committed_offsets
-from ebbing.wiring import weaviate_store
-from harness import Cluster, KafkaServer, WeaviateServer
-from harness.deployments import Deployment
+from ebbing.schemas import Change, Hit, Memory, Repair, Turn, Unavailable, encode
+from ebbing.stores import Database, Filing, Found, SQLiteStore, View
+from ebbing.streams import KafkaOutbox, Outgoing, Reader, Sender, changes_in, committed_offsets
+from harness import Cluster, KafkaServer, Relay, WeaviateServer
+from harness.deployments import Deployment, Process
+from harness.stores import opened
 
 _SESSION_TIMEOUT_SECONDS = 10
+_MENDING_SECONDS = 120
 
 
-async def read_store(store: Store, users: list[str]) -> tuple[dict[str, Memory], int]:
-    """All memories, and how many of them a search for their own vector does not find."""
-    repository = Repository(store, load_profile(), timedelta(days=30))
-    stored, missed = {}, 0
+async def read_store(view: View, users: list[str]) -> tuple[dict[str, Memory], int]:
+    """All memories, and how many users' rows stay behind the log."""
+    stored, behind, deadline = {}, 0, monotonic() + _MENDING_SECONDS
     for user in users:
-        found = await repository.memories(user)
-        stored |= found.memories
-        active = {key for key, memory in found.memories.items() if memory.status == "active"}
-        if active:
-            # One search that must return them all, so that a lost vector cannot hide behind its neighbours.
-            probe = np.stack([found.vectors[min(active)]])
-            missed += len(
-                active - {row.key for row in await store.nearest(user, "active", probe, 10_000, -1)}
-            )
-    return stored, missed
+        while True:
+            with suppress(Unavailable):
+                stored |= Found.of((await view.memories(user))[0]).memories
+                break
+            if monotonic() > deadline:
+                behind += 1
+                break
+            await asyncio.sleep(0.1)
+    return stored, behind
 
 
 class EmbeddedTarget:
+    late_writes = 0
+
     def __init__(self, stack: ExitStack, folder: Path, **settings: Any) -> None:
         self._deployment = stack.enter_context(Deployment(folder, **settings))
         self._server = self._deployment.server()
@@ -78,7 +77,9 @@ class EmbeddedTarget:
         with closing(Database(self._deployment.settings.data)) as database:
             rows = database.query("SELECT body FROM changes ORDER BY offset")
             changes = [Change.model_validate_json(body) for (body,) in rows]
-            return changes, *await read_store(SQLiteStore(database), users)
+            return changes, *await read_store(
+                SQLiteStore(database, Filing(load_profile(), timedelta(days=30))), users
+            )
 
 
 class ClusterTarget:
@@ -91,8 +92,12 @@ class ClusterTarget:
         env = Cluster(self._kafka, self._weaviate).env
         self._deployment = stack.enter_context(Deployment(folder, env, partitions=6, **settings))
         self._settings = self._deployment.settings
+        self._stack, self._backup = stack, self._weaviate.backup()
         self._workers = [self._deployment.process("worker") for _ in range(workers)]
+        self._relays: dict[Process, Relay] = {}
+        self.late_writes = 0
         for worker in self._workers:
+            self._reroute(worker)
             if stock_commits:
                 worker.program = [sys.executable, "-P", Path(__file__).with_name("stock_worker.py")]
             worker.start()
@@ -102,6 +107,8 @@ class ClusterTarget:
             "worker frozen": self._freeze,
             "Weaviate killed": lambda: self._bounce(self._weaviate, kill=True),
             "broker killed": lambda: self._bounce(self._kafka, kill=True),
+            "worker killed with a write held up, which arrived later": self._write_late,
+            "Weaviate restored from an older copy": self._restore,
             "worker left and rejoined": lambda: self._bounce(self._random.choice(self._workers), kill=False),
             "one role joined and was killed": self._visit,
             "broker restarted": lambda: self._bounce(self._kafka, kill=False),
@@ -111,6 +118,31 @@ class ClusterTarget:
         server.kill() if kill else server.stop()
         sleep(self._random.uniform(0, 2))
         server.start()
+
+    def _reroute(self, worker: Process) -> None:
+        self._relays[worker] = self._stack.enter_context(Relay(self._weaviate.grpc_port))
+        worker.env["EBBING_WEAVIATE_GRPC_PORT"] = str(self._relays[worker].port)
+
+    def _write_late(self) -> None:
+        worker = self._random.choice(self._workers)
+        relay = self._relays[worker]
+        relay.hold(from_bytes=b"decay_lambda")
+        deadline = monotonic() + 4
+        while not relay.held and monotonic() < deadline:
+            sleep(0.05)
+        sleep(0.2)
+        worker.kill()
+        self.late_writes += bool(relay.held)
+        self._reroute(worker)
+        worker.start()
+        sleep(3)
+        relay.release()
+
+    def _restore(self) -> None:
+        """The first copy is an empty one."""
+        self._weaviate.restore(self._backup)
+        sleep(self._random.uniform(2, 6))
+        self._backup = self._weaviate.backup()
 
     def _freeze(self) -> None:
         with self._random.choice(self._workers).frozen():
@@ -171,9 +203,8 @@ class ClusterTarget:
         async with Reader(self._settings.connection) as reader:
             await reader.seek(self._settings.topics["changes"])
             changes = [change async for change in changes_in(reader.to_end())]
-        store = weaviate_store(self._settings)
-        await store.open()
-        try:
-            return changes, *await read_store(store, users)
-        finally:
-            await store.close()
+        connection, topics = self._settings.connection, self._settings.topics
+        async with opened(self._settings) as store, Sender(connection) as sender:
+            outbox = KafkaOutbox(connection, topics, sender)
+            store.projection.ask_repair = lambda user_id: outbox.command([Repair(user_id=user_id)])
+            return changes, *await read_store(store.projection, users)

@@ -22,7 +22,7 @@ class Relay:
 
     def __init__(self, upstream_port: int) -> None:
         self.upstream_port, self.port = upstream_port, 0
-        self.holding = False
+        self.holding: bytes | None = None
         self._links: list[_Link] = []
 
     def __enter__(self) -> Self:
@@ -42,9 +42,9 @@ class Relay:
     def held(self) -> bytes:
         return b"".join(link.held for link in list(self._links))
 
-    def hold(self) -> None:
-        """Keep what clients send from now on. What the server sends still reaches them."""
-        self.holding = True
+    def hold(self, from_bytes: bytes = b"") -> None:
+        """Keep what a client sends, from the first piece with these bytes on. The server's answers still reach it."""
+        self.holding = from_bytes
 
     def release(self, quiet: float = 1) -> None:
         """Deliver what was held. Blocks until the server has answered, and then been `quiet` for some seconds."""
@@ -73,7 +73,7 @@ class Relay:
         link.client_left()
 
     async def _release(self, quiet: float) -> None:
-        self.holding = False
+        self.holding = None
         await asyncio.gather(*(link.deliver(quiet) for link in self._links if link.held))
 
 
@@ -102,7 +102,7 @@ class _Link:
             self._client.close()
 
     async def send(self, data: bytes) -> None:
-        if self._relay.holding or self.held:
+        if self.held or (self._relay.holding is not None and self._relay.holding in data):
             self.held += data
         elif self._server:
             self._server.write(data)

@@ -1,4 +1,4 @@
-"""Exactly once: through a crash at each step of a commit, a replay, and a writer that stalls."""
+"""Exactly once, through a crash and a replay. tests/simulation has the owners of a cluster."""
 
 import asyncio
 import random
@@ -11,6 +11,9 @@ from chaos.checker import fold
 from ebbing import load_profile
 from ebbing.agents import Consolidate, WriteRules
 from ebbing.models import LocalExtractor, MiniLM
+from ebbing.runtime.embedded.inbox import Inbox
+from ebbing.runtime.embedded.logs import Logs
+from ebbing.runtime.embedded.store import LocalStore
 from ebbing.schemas import (
     MAX_RECORD_BYTES,
     AcceptedTurn,
@@ -24,13 +27,11 @@ from ebbing.schemas import (
     Reinforce,
     Sweep,
     Turn,
-    Unavailable,
     encode,
 )
-from ebbing.stores import Database, Repository, SQLiteStore
+from ebbing.stores import Database, Filing, Found
 
 PROFILE = load_profile()
-COMMIT_STEPS = ["persist", "apply", "publish", "finish", "overtaken"]
 
 
 @pytest.fixture(scope="module")
@@ -40,57 +41,30 @@ def embedder():
 
 class ListOutbox:
     def __init__(self):
-        self.changes, self.commands, self.letters = [], [], []
-
-    async def command(self, commands):
-        self.commands += commands
-
-    async def publish(self, user_id, changes, tombstones):
-        self.changes += changes
-
-    async def published(self, user_id, since):
-        return self.changes
+        self.changes, self.letters, self.resent = [], [], []
 
     async def hit(self, hit):
         pass
+
+    async def resend(self, origins):
+        self.resent += origins
 
     async def dead_letter(self, letter):
         self.letters.append(letter)
 
 
-class Stalling:
-    """Passes calls on, but holds one of them until `go` is set."""
-
-    def __init__(self, inner, step, stalled, go):
-        self._inner, self._step, self._stalled, self._go = inner, step, stalled, go
-
-    def __getattr__(self, name):
-        async def call(*args, **kwargs):
-            if name == self._step:
-                self._stalled.set()
-                await self._go.wait()
-            return await getattr(self._inner, name)(*args, **kwargs)
-
-        return call
-
-
 class World:
     def __init__(self, database, embedder, clock):
-        self.database = database
-        self.repository = Repository(SQLiteStore(database), PROFILE, timedelta(days=30))
-        self.outbox, self.embedder, self.clock = ListOutbox(), embedder, clock
-        self.stalled, self.go = asyncio.Event(), asyncio.Event()
+        self.logs, self.outbox, self.embedder, self.clock = Logs(database), ListOutbox(), embedder, clock
+        self.store = LocalStore(
+            database, Filing(PROFILE, timedelta(days=30)), Inbox(database, clock), self.logs
+        )
+        self.store.observers.append(self.outbox.changes.append)
 
-    def writer(self, stall_at=None):
-        parts = (Stalling(part, stall_at, self.stalled, self.go) for part in (self.repository, self.outbox))
+    def writer(self):
         rules = WriteRules(PROFILE, "rules", "/test", timedelta(0))
-        return Consolidate(LocalExtractor(self.embedder, PROFILE), self.embedder, *parts, rules, self.clock)
-
-    async def stall(self, step, commands):
-        writer = self.writer(step)
-        task = asyncio.create_task(writer.handle(commands))
-        await self.stalled.wait()
-        return writer, task
+        extractor = LocalExtractor(self.embedder, PROFILE)
+        return Consolidate(extractor, self.embedder, self.store, self.outbox, rules, self.clock)
 
     def learn(self, offset, text, days_ago=0, **fields):
         turn = Turn(user_id="u", role="user", content=f"turn {offset}", turn_id=str(offset))
@@ -104,7 +78,7 @@ class World:
         return Perform(request=request, origin=origin, at=self.clock(), offsets=offsets)
 
     async def stored(self):
-        memories = (await self.repository.memories("u")).memories
+        memories = Found.of((await self.store.memories("u"))[0]).memories
         assert fold(self.outbox.changes) == memories
         return list(memories.values())
 
@@ -115,114 +89,22 @@ def world(tmp_path, embedder, clock):
         yield World(database, embedder, clock)
 
 
-async def crash(writer, task):
-    task.cancel()
-    await writer.committer.commits.stop()
+async def test_a_decision_that_fails_halfway_leaves_nothing_and_a_retry_is_applied_once(world, monkeypatch):
+    def crash(*_):
+        raise asyncio.CancelledError
+
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(world.logs, "append", crash)
+        await world.writer().handle([world.learn(0, "User keeps bees")])
+    assert await world.stored() == [] and (await world.store.ledger("u")).number == 0
+    await world.writer().handle([world.learn(0, "The user is an apiarist"), world.learn(0, "User has hives")])
+    assert [memory.fact for memory in await world.stored()] == ["The user is an apiarist"]
 
 
-@pytest.mark.parametrize("step", COMMIT_STEPS)
-async def test_a_turn_takes_effect_once_through_a_crash_though_the_retry_is_worded_differently(world, step):
-    await crash(*await world.stall(step, [world.learn(0, "User keeps bees")]))
-    await world.writer().handle([world.learn(0, "The user is an apiarist")])
-    (memory,) = await world.stored()
-    assert memory.fact == ("The user is an apiarist" if step == "persist" else "User keeps bees")
-    assert len({change.id for change in world.outbox.changes}) == 2
-
-
-class Held(SQLiteStore):
-    """Waits before its first `put`, and says so."""
-
-    def __init__(self, database):
-        super().__init__(database)
-        self.holding, self.go = asyncio.Event(), asyncio.Event()
-
-    async def put(self, *stages):
-        self.holding.set()
-        await self.go.wait()
-        await super().put(*stages)
-
-
-async def test_a_turn_is_known_as_applied_while_a_former_owner_writes_its_decision_again(world):
-    turn = world.learn(0, "User keeps bees")
-    _, first = await world.stall("finish", [turn])
-    store, usual = Held(world.database), world.repository
-    world.repository = Repository(store, PROFILE, timedelta(days=30))
-    second = asyncio.create_task(world.writer().handle([turn]))
-    await store.holding.wait()
-    world.repository = usual
-    world.go.set()
-    await first
-    await world.writer().handle([world.learn(0, "The user is an apiarist")])
-    store.go.set()
-    await second
-    assert [memory.fact for memory in await world.stored()] == ["User keeps bees"]
-    assert len({change.id for change in world.outbox.changes if change.verb == "applied"}) == 1
-
-
-async def test_a_retry_leaves_alone_a_decision_that_another_writer_has_carried_out(world, monkeypatch):
-    turn, publish, failed = world.learn(0, "User keeps bees"), world.outbox.publish, []
-
-    async def fail_once_another_is_done(*arguments):
-        if not failed:
-            failed.append(True)
-            await world.writer().handle([turn])
-            monkeypatch.setattr(world.repository, "apply", None)  # were it killed now, it would have deleted
-            raise Unavailable("the broker is away")
-        await publish(*arguments)
-
-    monkeypatch.setattr(world.outbox, "publish", fail_once_another_is_done)
-    await world.writer().handle([turn])
-    assert len(await world.stored()) == 1 and not world.outbox.letters
-
-
-async def test_a_writer_that_has_deleted_writes_again_though_another_has_finished(world, monkeypatch):
-    turn = world.learn(0, "User keeps bees")
-    _, first = await world.stall("finish", [turn])
-    put = SQLiteStore.put
-
-    async def fail_once_the_first_is_done(*_):
-        monkeypatch.setattr(SQLiteStore, "put", put)
-        world.go.set()
-        await first
-        raise Unavailable("the store is away")
-
-    monkeypatch.setattr(SQLiteStore, "put", fail_once_the_first_is_done)
-    await world.writer().handle([turn])
-    assert len(await world.stored()) == 1
-
-
-async def test_a_sweep_finds_a_decision_that_nobody_delivers_again(world, clock):
-    await crash(*await world.stall("apply", [world.learn(0, "User keeps bees")]))
-    clock.advance(minutes=1)
-    assert await world.repository.due_users(clock()) == ["u"]
-    await world.writer().handle([Sweep(user_id="u")])
-    assert len(await world.stored()) == 1 and await world.repository.due_users(clock()) == []
-
-
-@pytest.mark.parametrize("step", COMMIT_STEPS)
-@pytest.mark.parametrize("then", ["move", "forget", "erase"])
-async def test_the_store_converges_after_a_stalled_writer_wakes(world, step, then):
-    first = world.learn(0, "User lives in Graz", 5, category="home")
-    _, zombie = await world.stall(step, [first])
-    owner = world.writer()
-    await owner.handle([first])
-    (memory,) = await world.stored()
-    later = {
-        "move": world.learn(1, "User lives in Cork", category="home"),
-        "forget": world.perform(0, Forget(user_id="u", memory_id=memory.id)),
-        "erase": world.perform(0, Erase(user_id="u"), turns_end=1),
-    }
-    await owner.handle([later[then]])
-    world.go.set()
-    await zombie
-    await owner.handle(world.outbox.commands)
-    expected = (
-        {("User lives in Graz", "superseded"), ("User lives in Cork", "active")} if then == "move" else set()
-    )
-    assert {(m.fact, m.status) for m in await world.stored()} == expected
-    assert len({(c.data.seq, c.id, c.type) for c in world.outbox.changes}) == max(
-        c.data.seq for c in world.outbox.changes
-    )
+async def test_an_erase_has_the_later_turns_that_it_took_sent_again_at_each_delivery(world):
+    turns, erase = [world.learn(0, "User keeps bees"), world.learn(1, "User rows")], Erase(user_id="u")
+    await world.writer().handle([*turns, *[world.perform(0, erase, turns_end=1)] * 2])
+    assert world.outbox.resent == [turns[1].turn.origin] * 2 and await world.stored() == []
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -273,7 +155,7 @@ async def test_a_request_too_large_for_a_dead_letter_is_set_aside_without_its_re
     await world.writer().handle([world.learn(0, "User keeps bees")])
     (memory,) = await world.stored()
     request = Import(user_id="u", memories=(memory.changed(quote='"' * 3_000_000),))
-    monkeypatch.setattr(world.repository, "get", None)
+    monkeypatch.setattr(world.store, "open", None)
     (reply,) = await world.writer().handle([world.perform(0, request)])
     (letter,) = world.outbox.letters
     assert reply.error and len(encode(letter)) < MAX_RECORD_BYTES

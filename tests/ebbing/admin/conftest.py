@@ -1,12 +1,10 @@
 import asyncio
 import logging
-from contextlib import asynccontextmanager
 
 import pytest
 from typer.testing import CliRunner
 
 from ebbing.cli import app
-from ebbing.wiring import weaviate_store
 from harness.deployments import Deployment, as_environment
 from harness.scripted_llm import ScriptedLLM
 
@@ -44,17 +42,3 @@ def unstarted(cluster, tmp_path):
     """A cluster deployment with no topic, collection or worker yet."""
     with Deployment(tmp_path, cluster.env, partitions=2, reply_partitions=1) as own:
         yield own
-
-
-@pytest.fixture
-def opened():
-    @asynccontextmanager
-    async def open_store(deployment):
-        store = weaviate_store(deployment.settings)
-        try:
-            await store.open()
-            yield store
-        finally:
-            await store.close()
-
-    return open_store

@@ -6,8 +6,9 @@ import pytest
 from aiokafka.admin import NewPartitions, NewTopic
 
 from ebbing.agents import PendingDecision, once_reachable
+from ebbing.schemas import encode
 from ebbing.stores import FILE_NAME, Ledger
-from ebbing.streams import KafkaOutbox, Sender, Topics, check_topics, create_topics, was_repartitioned
+from ebbing.streams import Outgoing, Sender, Topics, check_topics, create_topics, was_repartitioned
 from ebbing.streams.kafka.admin import administering
 from ebbing.streams.kafka.drift import drift
 from ebbing.streams.topics import Spec
@@ -131,10 +132,11 @@ async def test_each_unreachable_part_of_a_cluster_is_named(unstarted, faults):
     assert "EBBING_WEAVIATE_API_KEY" in await faults(unstarted, weaviate_api_key="wrong")
 
 
-async def test_a_read_only_shard_in_the_cluster_is_named(unstarted, opened, faults, cluster):
-    async with opened(unstarted), httpx.AsyncClient() as http:
+async def test_a_read_only_shard_in_the_cluster_is_named(unstarted, faults, cluster):
+    unstarted.worker("consolidate")
+    async with httpx.AsyncClient() as http:
         http.headers["Authorization"] = f"Bearer {cluster.weaviate.api_key}"
-        shards = f"{cluster.weaviate.url}/v1/schema/{unstarted.settings.collection}/shards"
+        shards = f"{cluster.weaviate.url}/v1/schema/{unstarted.settings.collection}_p0_g1/shards"
         (shard,) = (await http.get(shards)).json()
         (await http.put(f"{shards}/{shard['name']}", json={"status": "READONLY"})).raise_for_status()
     assert f"shard {shard['name']} is read-only" in await faults(unstarted)
@@ -171,7 +173,7 @@ async def test_a_cluster_whose_changes_topic_was_given_more_partitions_is_at_fau
             event = PendingDecision(Ledger(user_id=user_id), clock(), "/test").emit(
                 "turn.applied", user_id, ""
             )
-            await KafkaOutbox(connection, topics, sender).publish(user_id, [event], [])
+            await sender.send([Outgoing(topics["changes"], user_id, encode(event))])
     assert not await was_repartitioned(connection, topics)
     async with administering(connection) as admin:
         await admin.create_partitions({topics["changes"]: NewPartitions(5)})

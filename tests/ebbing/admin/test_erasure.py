@@ -6,7 +6,7 @@ import logging
 import pytest
 from prometheus_client import generate_latest
 
-from ebbing.schemas import NotFound, TurnFailed
+from ebbing.schemas import After, NotFound, TurnFailed
 from harness.waiting import eventually
 
 
@@ -16,7 +16,17 @@ def on_disk(folder):
 
 async def test_an_erase_leaves_no_copy_anywhere(folder, llm, caplog):
     caplog.set_level(logging.DEBUG, "ebbing")
-    words = [b"Graz", b"Malm", b"zither", b"cornet", b"ferrets", b"quinces", b"ocarina", b"blue-tag"]
+    words = [
+        b"Graz",
+        b"Malm",
+        b"zither",
+        b"cornet",
+        b"ferrets",
+        b"quinces",
+        b"ocarina",
+        b"blue-tag",
+        b"chat-",
+    ]
     async with folder.client() as client:
         await client.add("I live in Graz.", user_id="ann", wait=True)
         await client.add("I moved to Malmö.", user_id="ann", wait=True)
@@ -27,9 +37,13 @@ async def test_an_erase_leaves_no_copy_anywhere(folder, llm, caplog):
             await client.add("POISON and ferrets.", user_id="ann", wait=True)
         assert await client.search("ann", "cornet") and await client.hits("ann")
         llm.down, calls = True, llm.calls
-        await client.add("I grow quinces.", user_id="ann")
+        await client.add("I grow quinces.", user_id="ann", session_id="chat-1")
         await eventually(lambda: asyncio.sleep(0, llm.calls > calls))
-        await client.add("I play the ocarina.", user_id="ann")
+        await client.add(
+            {"role": "user", "content": "I play the ocarina.", "turn_id": "t"},
+            user_id="ann",
+            session_id="chat-2",
+        )
         assert all(word in on_disk(folder) for word in words)
 
         await client.erase("ann")
@@ -43,6 +57,8 @@ async def test_an_erase_leaves_no_copy_anywhere(folder, llm, caplog):
         await client.add("I row on Sundays.", user_id="ann", wait=True)
         assert [memory.fact for memory in await client.export("ann")] == ["I row on Sundays."]
         assert len(await client.export("ann_lee")) == 1
+        with pytest.raises(TurnFailed, match="erased"):
+            await client.wait([("ann", After(turn_id="t", session_id="chat-2"))], timeout=5)
     seen = on_disk(folder) + f"{llm.requests}{caplog.text}".encode() + generate_latest()
     assert [word for word in words if word in seen] == []
 

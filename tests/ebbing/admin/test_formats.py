@@ -1,32 +1,19 @@
 """The store's format and embedding model, and the one writer of a data folder."""
 
-import json
 import sqlite3
 from contextlib import closing
-from datetime import timedelta
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from ebbing import Embedded, Settings
-from ebbing.models import MiniLM
-from ebbing.profiles.loading import load_profile
 from ebbing.schemas import Misconfigured
 from ebbing.stores import (
     FILE_NAME,
     Database,
-    Ledger,
-    Meta,
-    Repository,
-    Row,
-    SQLiteStore,
-    claim,
-    meta_row,
-    write_meta,
 )
 
-DUMP = (Path(__file__).parents[2] / "fixtures" / "format-1.sql").read_text(encoding="utf-8")
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 STATUSES = {
     "I live in Graz.": "superseded",
     "I moved to Malmö.": "active",
@@ -35,66 +22,51 @@ STATUSES = {
 }
 
 
-def dumped_rows():
-    with closing(sqlite3.connect(":memory:")) as connection:
-        connection.executescript(DUMP)
-        sql = "SELECT user_id, key, kind, body, position, due, tags, vector FROM rows"
-        return [
-            Row(*plain, tuple(json.loads(tags or "[]")), vector and np.frombuffer(vector, np.float32))
-            for *plain, tags, vector in connection.execute(sql)
-        ]
-
-
-@pytest.fixture(params=["sqlite", "cluster"])
-async def store(request, tmp_path, opened):
-    if request.param == "sqlite":
-        with closing(Database(tmp_path)) as database:
-            yield SQLiteStore(database)
-    else:
-        async with opened(request.getfixturevalue("unstarted")) as weaviate:
-            yield weaviate
+def restored(deployment, name):
+    deployment.settings.data.mkdir()
+    with closing(sqlite3.connect(deployment.settings.data / FILE_NAME)) as connection:
+        connection.executescript((FIXTURES / name).read_text(encoding="utf-8"))
+    return deployment
 
 
 @pytest.fixture
 def format_1(folder):
-    folder.settings.data.mkdir()
-    with closing(sqlite3.connect(folder.settings.data / FILE_NAME)) as connection:
-        connection.executescript(DUMP)
-    return folder
+    return restored(folder, "format-1.sql")
 
 
-async def test_a_store_that_would_be_misread_is_refused(store):
-    assert await claim(store, "one") == await claim(store, "one") == Meta(embedder="one")
-    with pytest.raises(Misconfigured, match=r"embedded with one, not two.*rebuild --replace"):
-        await claim(store, "two")
-    await write_meta(store, Meta(embedder="one", ready=False))
-    with pytest.raises(Misconfigured, match="interrupted"):
-        await claim(store, "one")
-    await store.put([meta_row(Meta(embedder="one"))._replace(body='{"format": 2, "models": []}')])
-    with pytest.raises(Misconfigured, match=r"format 2.*upgrade"):
-        await claim(store, "one")
+def rows_of(deployment, condition):
+    with closing(sqlite3.connect(deployment.settings.data / FILE_NAME)) as connection:
+        sql = f"SELECT user_id, key, kind, due, tags, vector, body FROM rows WHERE {condition}"
+        return set(connection.execute(sql))
 
 
-async def test_every_row_of_format_1_is_read_whole(store, clock):
-    rows = dumped_rows()
-    await store.put(rows)
-    await claim(store, MiniLM.name)
-    repository = Repository(store, load_profile(), timedelta(days=30))
-    assert {row.kind for row in rows} == {"active", "closed", "outcome", "note", "ledger", "spent", "meta"}
-    for row in rows:
-        found = await repository.get(row.user_id, [row.key])
-        read = (found.memories | found.outcomes | found.notes).get(row.key)
-        if row.kind == "ledger":
-            read = await repository.last_decision(row.user_id)
-        if row.kind not in ("spent", "meta"):
-            assert read.model_dump(mode="json", exclude_unset=True) == json.loads(row.body)
-    assert {m.fact: m.status for m in (await repository.memories("ann")).memories.values()} == STATUSES
-    assert (await repository.screening("bob", []))[0]
-    active = next(row for row in rows if row.kind == "active")
-    assert (
-        active.key
-        in (await repository.neighbours(Ledger(user_id="ann"), active.vector[None], [], False)).memories
-    )
+async def test_a_later_format_is_refused(folder):
+    async with folder.client():
+        pass
+    with closing(Database(folder.settings.data)) as database:
+        database.query("UPDATE rows SET body = ? WHERE kind = 'meta'", '{"format": 3, "models": []}')
+    with pytest.raises(Misconfigured, match=r"format 3.*upgrade"):
+        await folder.client().__aenter__()
+
+
+async def test_every_row_of_a_format_1_folder_is_kept_whole(format_1, clock):
+    records = "kind IN ('active', 'closed', 'outcome', 'note')"
+    before = rows_of(format_1, records)
+    assert {kind for _, _, kind, *_ in before} == {"active", "closed", "outcome", "note"}
+    async with Embedded(Settings.load(data=format_1.settings.data), clock=clock) as client:
+        assert (await client._store.ledger("bob")).erased and client._store.meta.format == 2
+    assert rows_of(format_1, records) >= before and not rows_of(format_1, "kind = 'spent'")
+
+
+async def test_a_format_1_folders_unfinished_decision_is_carried_out_once(folder, clock):
+    async with Embedded(
+        Settings.load(data=restored(folder, "format-1-unfinished.sql").settings.data), clock=clock
+    ) as client:
+        await client.settle()
+        assert {m.fact: m.status for m in await client.export("ann")}.items() == {*[*STATUSES.items()][:2]}
+        events = [change async for change in client.kept_changes("ann")]
+        assert [change.data.seq for change in events] == list(range(1, len(events) + 1))
+        assert [change.data.turn_id for change in events if change.verb == "applied"] == ["1", "2"]
 
 
 async def test_a_format_1_folder_goes_on_where_it_stopped(format_1, clock):

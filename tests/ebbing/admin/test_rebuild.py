@@ -10,14 +10,14 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from ebbing.admin.rebuild import rebuild
 from ebbing.agents import once_reachable
-from ebbing.profiles.loading import load_profile
 from ebbing.runtime.cluster.worker import ROLES
 from ebbing.schemas import Misconfigured
-from ebbing.stores import Decision, Repository, read_meta
+from ebbing.stores import alive, matches
 from ebbing.streams import Reader, committed_offsets, create_topics, topic_names
 from ebbing.streams.kafka.admin import administering
 from harness.deployments import Deployment
 from harness.scripted_llm import ScriptedLLM
+from harness.stores import drop_all, generations, opened, raw_rows
 from harness.waiting import eventually
 
 SOURCES = {"extract": ["turns"], "consolidate": ["requests", "commands", "commands.urgent"]}
@@ -71,89 +71,89 @@ def life(cluster, tmp_path_factory):
         yield SimpleNamespace(deployment=deployment, llm=llm, refusal=refusal)
 
 
-@pytest.fixture
-async def store(life, opened):
-    async with opened(life.deployment) as own:
-        yield own
+async def contents(life, kinds=("active", "closed", "outcome", "note")):
+    """The live rows, which must be what the ledgers vouch for."""
+    found = {}
+    async with opened(life.deployment.settings) as store:
+        projection = store.projection
+        for ledger in map(projection.ledgers.get, projection.users()):
+            rows = alive(
+                ledger,
+                await projection.scan(
+                    ledger, projection.ledgers.layout(ledger.user_id).generations, whole=True
+                ),
+            )
+            assert matches(ledger, rows)
+            found |= {(r.user_id, r.key, r.kind): json.loads(r.body) for r in rows if r.kind in kinds}
+    return found
 
 
-async def contents(store, kinds=("active", "closed", "outcome", "note")):
-    return {
-        (r.user_id, r.key, r.kind): json.loads(r.body) async for r in store.everything() if r.kind in kinds
-    }
-
-
-async def ledgers(store):
-    return {user: Decision(**body).ledger for (user, *_), body in (await contents(store, ["ledger"])).items()}
+async def ledgers(life):
+    async with opened(life.deployment.settings) as store:
+        return {user_id: store.projection.ledgers.get(user_id) for user_id in store.projection.users()}
 
 
 def test_it_refuses_while_workers_run(life):
     assert "workers are running (extract, consolidate, recall)" in life.refusal
 
 
-async def test_it_drops_nothing_that_it_cannot_restore(life, store, ebbing):
-    deployment, before = life.deployment, await contents(store)
+async def test_it_changes_nothing_without_its_embedder(life, ebbing):
+    deployment, before = life.deployment, await generations(life.deployment.settings)
 
     async def refusal(*arguments, **settings):
         status, output = await ebbing(deployment, "rebuild", *arguments, **settings)
-        assert status == 1 and (await read_meta(store)).ready and await contents(store) == before
+        assert status == 1 and await generations(deployment.settings) == before
         return output
 
-    assert "not empty" in await refusal()
+    assert "rebuild --replace" in await refusal(embedding_model="bag")
     assert "no model 'missing'" in await refusal("--replace", embedding_model="missing")
     life.llm.down = True
     assert "503" in await refusal("--replace", embedding_model="bag")
     life.llm.down = False
 
-    repository, now = Repository(store, load_profile(), timedelta(days=30)), datetime.now(UTC)
-    ledger = (await repository.last_decision("ann")).ledger
-    await repository.persist(Decision(ledger=ledger.changed(number=ledger.number + 1), at=now), now)
-    assert "may not have been published" in await refusal("--replace")
-    await store.delete("ann", [f"decision:{ledger.number + 1}"])
 
+async def test_an_interrupted_change_of_model_is_refused_by_workers_and_can_be_run_again(life, ebbing):
+    settings, before, old = life.deployment.settings, await contents(life), await ledgers(life)
 
-async def test_an_interrupted_replace_is_refused_by_workers_and_can_be_run_again(life, store, ebbing):
-    before, old = await contents(store), await ledgers(store)
-
-    def interrupt(users, total):
-        yield next(users)
+    def interrupt(partitions, total):
+        yield partitions[0]
         raise ConnectionError
 
     with pytest.raises(ConnectionError):
-        await rebuild(life.deployment.settings, replace=True, progress=interrupt)
-    status, output = await ebbing(life.deployment, "worker")
-    assert status == 1 and "run `ebbing rebuild` again" in output
+        await rebuild(
+            settings.model_copy(update={"embedding_model": "bag"}), replace=True, progress=interrupt
+        )
+    for model in ("", "bag"):
+        status, output = await ebbing(life.deployment, "worker", embedding_model=model)
+        assert status == 1 and "rebuild --replace" in output
 
     life.llm.requests.clear()
-    assert await ebbing(life.deployment, "rebuild", embedding_model="bag") == (
+    assert await ebbing(life.deployment, "rebuild", "--replace", embedding_model="bag") == (
         0,
         "written: users 3, memories 5, outcomes 3\n",
     )
     assert not [request for request in life.llm.requests if "messages" in request]
-    assert await contents(store) == before
-    assert (await read_meta(store)).embedder == "openai:bag"
-    assert {len(row.vector) for row in await store.scan("ann", ["active", "closed"])} == {64}
-    for user_id, new in (await ledgers(store)).items():
-        assert new.seq >= old[user_id].seq and new.number >= 1
-        assert new.changed(seq=0, number=0) == old[user_id].changed(seq=0, number=0)
+    assert await contents(life) == before and await ledgers(life) == old
+    assert [each.embedder for each in await generations(settings)] == ["openai:bag"] * 3
+    assert {len(row.vector) for row in await raw_rows(settings, "ann") if row.vector is not None} == {64}
+    assert (await ebbing(life.deployment, "rebuild", "--replace"))[0] == 0
 
 
-async def test_the_dry_run_sees_every_user_and_changes_nothing(life, store, ebbing):
-    before = await contents(store)
+async def test_the_dry_run_sees_every_user_and_changes_nothing(life, ebbing):
+    before = await contents(life)
     _, output = await ebbing(life.deployment, "sweep", "--dry-run", "--days", "400", "--json")
     found = sorted((line["user_id"], line["reason"]) for line in map(json.loads, output.splitlines()))
     assert found == [*[("ann", "lifetime over")] * 2, ("ann", "purged"), ("bob", "lifetime over")]
-    assert await contents(store) == before
+    assert await contents(life) == before
 
 
-async def test_a_lost_store_comes_back_and_a_replay_of_every_topic_adds_nothing(life, store, ebbing):
+async def test_a_lost_store_comes_back_and_a_replay_of_every_topic_adds_nothing(life, ebbing):
     deployment, kinds = life.deployment, ("active", "closed")
-    before, old = await contents(store, (*kinds, "outcome")), await ledgers(store)
-    await store.clear()
-    assert "restore it with `ebbing rebuild`" in (await ebbing(deployment, "worker"))[1]
+    before, old = await contents(life, (*kinds, "outcome")), await ledgers(life)
+    await drop_all(deployment.settings)
     life.llm.requests.clear()
     assert (await ebbing(deployment, "rebuild"))[0] == 0
-    assert await contents(store, (*kinds, "outcome")) == before and not life.llm.requests
+    assert await contents(life, (*kinds, "outcome")) == before and not life.llm.requests
 
     for role, names in SOURCES.items():
         group = {"group_id": deployment.topic(role), "enable_auto_commit": False}
@@ -164,7 +164,7 @@ async def test_a_lost_store_comes_back_and_a_replay_of_every_topic_adds_nothing(
     assert not await caught_up(deployment)
     worker = deployment.worker(*ROLES[:3])
     await eventually(lambda: caught_up(deployment), seconds=60)
-    assert await contents(store, kinds) == {key: body for key, body in before.items() if key[2] in kinds}
+    assert await contents(life, kinds) == {key: body for key, body in before.items() if key[2] in kinds}
     assert not any(word in str(life.llm.requests) for word in ("canaries", "Sundays"))
     async with deployment.client() as client:
         assert [m.fact for m in await client.search("bob", "oboe", reinforce=False)] == ["I play the oboe."]
@@ -173,13 +173,37 @@ async def test_a_lost_store_comes_back_and_a_replay_of_every_topic_adds_nothing(
     worker.stop()
 
 
-async def test_a_topic_that_has_lost_records_or_is_gone_replaces_nothing(life, store, ebbing):
-    deployment, before = life.deployment, await contents(store)
+async def test_what_the_topic_has_lost_is_kept_from_the_store_and_a_loss_of_both_must_be_accepted(
+    life, ebbing
+):
+    deployment, before = life.deployment, await contents(life)
     topic = deployment.topic("changes")
     async with administering(deployment.settings.connection) as admin:
         await admin.delete_topics([topic])
     await eventually(lambda: topic_names(deployment.settings.connection), lambda names: topic not in names)
     assert "does not exist" in (await ebbing(deployment, "rebuild", "--replace"))[1]
     await once_reachable(create_topics, deployment.settings.connection, deployment.settings.topics)
-    assert "has lost records" in (await ebbing(deployment, "rebuild", "--replace"))[1]
-    assert await contents(store) == before and (await read_meta(store)).ready
+    assert (await ebbing(deployment, "rebuild", "--replace"))[0] == 0 and await contents(life) == before
+
+    await drop_all(deployment.settings)
+    status, output = await ebbing(deployment, "rebuild")
+    assert (
+        status == 1
+        and "has lost records" in output
+        and "behind the log" in (await ebbing(deployment, "doctor"))[1]
+    )
+    assert (await ebbing(deployment, "rebuild", "--accept-loss"))[0] == 0
+    assert await contents(life) == {key: body for key, body in before.items() if key[2] == "note"}
+
+
+async def test_a_store_that_kafka_knows_nothing_of_is_left_alone(life):
+    deployment, before = life.deployment, await raw_rows(life.deployment.settings, "ann")
+    connection, names = deployment.settings.connection, {*map(deployment.topic, ["ledgers", "decisions"])}
+    async with administering(connection) as admin:
+        await admin.delete_topics(list(names))
+    await eventually(lambda: topic_names(connection), names.isdisjoint)
+    with pytest.raises(Misconfigured, match="Kafka knows nothing of"):
+        await rebuild(deployment.settings)
+    assert before and {row.id for row in await raw_rows(deployment.settings, "ann")} == {
+        row.id for row in before
+    }
