@@ -101,7 +101,7 @@ class WeaviateStore:
             if match := re.fullmatch(rf"{self.name}_p(\d+)_g(\d+)", each["class"]):
                 embedder = each.get("description", "").partition(_DESCRIPTION)[2]
                 found.append(Generation(partition=int(match[1]), number=int(match[2]), embedder=embedder))
-        return sorted((g for g in found if partition in (None, g.partition)), key=lambda g: g.number)
+        return sorted((g for g in found if partition in (None, g.partition)), key=lambda g: (g.partition, g.number))
 
     async def create(self, generation: Generation) -> None:
         replicas: dict[str, Any] = {"asyncEnabled": True, "deletionStrategy": "TimeBasedResolution"}

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ebbing.schemas import EbbingError
-from ebbing.streams import Reader, changes_in
+from ebbing.streams import Reader, changes_in, partition_of
 from harness.deployments import EBBING, Deployment
 from harness.stores import files_holding, generations, raw_rows
 from harness.waiting import eventually
@@ -27,7 +27,7 @@ def weaviate(launcher, tmp_path_factory):
 @pytest.fixture
 def deploy(launcher, cluster, weaviate, tmp_path):
     env = launcher.Cluster(cluster.kafka, weaviate).env
-    return lambda **settings: Deployment(tmp_path, env, partitions=1, reply_partitions=1, **settings)
+    return lambda **settings: Deployment(tmp_path, env, reply_partitions=1, **{"partitions": 1} | settings)
 
 
 async def facts(client, user):
@@ -56,19 +56,15 @@ async def doctor(deployment):
 async def test_a_write_that_arrives_after_an_erase_or_a_forget_brings_nothing_back(
     deploy, launcher, weaviate
 ):
-    with deploy() as deployment, launcher.Relay(weaviate.grpc_port) as relay:
+    assert partition_of("ann", 3) != partition_of("bob", 3)  # so that neither write waits for the other
+    with deploy(partitions=3) as deployment, launcher.Relay(weaviate.grpc_port) as relay:
         settings, first = deployment.settings, deployment.worker("consolidate", weaviate_grpc_port=relay.port)
         others = deployment.worker("extract", "recall", "reinforce")
         async with deployment.client() as client:
             await client.add("I keep bees.", user_id="bob", wait=True)
-            # Both turns wait for the owner, so that they share the one write that is held up.
-            with first.frozen():
-                said = {"ann": "I breed canaries.", "bob": "I own a zither."}
-                accepted = await client.publish(
-                    {"user_id": u, "role": "user", "content": t} for u, t in said.items()
-                )
-                await asyncio.sleep(2)
-                relay.hold(from_bytes=b"decay_lambda")
+            relay.hold(from_bytes=b"decay_lambda")
+            said = {"ann": "I breed canaries.", "bob": "I own a zither."}
+            accepted = await client.publish({"user_id": u, "role": "user", "content": t} for u, t in said.items())
             await eventually(lambda: asyncio.sleep(0, b"canaries" in relay.held and b"zither" in relay.held))
             first.kill()
             await asyncio.to_thread(deployment.worker, "consolidate")
