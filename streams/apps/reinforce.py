@@ -60,13 +60,19 @@ class HitTable:
     async def _restore(self) -> None:
         """All of the kept windows, however long: an erase can only drop the tallies that the table has."""
         async with Fetcher(self._role.connection) as fetcher:
-            for partition, restored_to in self._restored_to.items():
-                changelog = (self._role.topics.hit_table, partition)
-                kept = await fetcher.span(changelog, self._table.kept_since)
-                async for batch in fetcher.batches(changelog, range(max(kept.start, restored_to), kept.stop)):
-                    self._table.load(partition, {record.key: record.value for record in batch})
-                    self._restored_to[partition] = batch[-1].offset + 1
-                    self._role.progressed_at = time.monotonic()
+            for partition in self._restored_to:
+                await self._restore_partition(partition, fetcher)
+
+    async def _restore_partition(self, partition: int, fetcher: Fetcher) -> None:
+        changelog = (self._role.topics.hit_table, partition)
+        kept = await fetcher.span(changelog, self._table.kept_since)
+        unread = range(max(kept.start, self._restored_to[partition]), kept.stop)
+        latest: dict[bytes, bytes | None] = {}  # parsing costs more than reading, so it is done once a key
+        async for batch in fetcher.batches(changelog, unread):
+            latest.update((record.key, record.value) for record in batch)
+            self._role.progressed_at = time.monotonic()
+        await self._table.load(partition, latest)
+        self._restored_to[partition] = kept.stop
 
     def get(self, owner: str, memory_id: str) -> Tally | None:
         tally: Tally | None = self._windows[owner, memory_id].current()

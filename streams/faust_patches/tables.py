@@ -1,12 +1,15 @@
 """A windowed Faust table that its owner fills from the changelog."""
 
-import json
+import asyncio
 import time
 from collections.abc import Container
 from contextlib import suppress
 from typing import Any
 
 import faust
+from pydantic_core import from_json
+
+_KEYS_AT_ONCE = 500
 
 
 class RestorableTable(faust.Table[Any, Any]):
@@ -20,17 +23,19 @@ class RestorableTable(faust.Table[Any, Any]):
         """The start of the oldest window that has not expired."""
         return float(self.window.current(time.time() - self.window.expires)[0])
 
-    def load(self, partition: int, latest: dict[bytes, bytes | None]) -> None:
+    async def load(self, partition: int, latest: dict[bytes, bytes | None]) -> None:
         """Apply changelog records, apart from those of expired windows and those that are not ours."""
         since = self.kept_since
-        for raw_key, value in latest.items():
+        for number, (raw_key, value) in enumerate(latest.items()):
+            if not number % _KEYS_AT_ONCE:
+                await asyncio.sleep(0)
             with suppress(ValueError, TypeError):
-                _, (start, _) = key = self._to_key(json.loads(raw_key))
+                _, (start, _) = key = self._to_key(from_json(raw_key))
                 if not value:
                     self.data.pop(key, None)
                     self._maybe_del_key_ttl(key, partition)
                 elif start >= since:
-                    self.data[key] = json.loads(value)
+                    self.data[key] = from_json(value)
                     self._maybe_set_key_ttl(key, partition)
 
     def keep_only(self, partitions: Container[int]) -> None:
