@@ -10,3 +10,4 @@ from .protocols import Embedder as Embedder
 from .protocols import Extractor as Extractor
 from .protocols import Vectors as Vectors
 from .protocols import previous_turns as previous_turns
+from .sharing import SharedCall as SharedCall

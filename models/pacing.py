@@ -8,7 +8,6 @@ from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
-_SLICE_SECONDS = 0.001
 _INLINE_CHARS = 4_000
 
 
@@ -18,6 +17,9 @@ class Pacer:
     Those who wait go on in the order in which they came, so a long job cannot keep the slices from a short one.
     """
 
+    slice_seconds = 0.001
+    """A process that answers no queries may raise it: work that is cut so fine shares fewer calls and caches."""
+
     def __init__(self) -> None:
         self._spent_at: float | None = None
         self._waiting: deque[object] = deque()
@@ -26,7 +28,7 @@ class Pacer:
         if self._is_spent() or (self._spent_at is None and self._waiting):
             await self._queue()
         if self._spent_at is None:
-            self._spent_at = time.perf_counter() + _SLICE_SECONDS
+            self._spent_at = time.perf_counter() + self.slice_seconds
             asyncio.get_running_loop().call_soon(self._renew)
 
     async def over(self, items: Iterable[T]) -> AsyncIterator[T]:

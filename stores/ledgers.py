@@ -3,6 +3,8 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 
+from cachetools import LRUCache
+
 from .meta import known_format
 from .records import Layout, Ledger
 from .versions import Behind
@@ -10,6 +12,7 @@ from .versions import Behind
 USER, NOTE, LAYOUT, DONE = "user:", "note:", "layout", "done"
 """The topic's keys, or how they begin."""
 _PAGE = 1_000
+_RECENT_USERS = 2_000
 _SCHEMA = """
 PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768;
 CREATE TABLE ledgers (
@@ -28,6 +31,7 @@ class Ledgers:
         self.partitions, self.partition_of, self._new = partitions, partition_of, new
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
+        self._recent: LRUCache[str, Ledger] = LRUCache(_RECENT_USERS)
         self.layouts: dict[int, Layout] = {}
         self.done: dict[int, int] = {}
         """For each partition of `decisions`, the offset before which all has been carried out."""
@@ -43,9 +47,11 @@ class Ledgers:
             return
         self.latest[partition] = offset
         if key.startswith(USER):
+            self._recent.pop(key.removeprefix(USER), None)
             sql = "REPLACE INTO ledgers VALUES (?1, ?2, ?3, json_extract(?4, '$.due'), ?4)"
             self._db.execute(sql, (key.removeprefix(USER), partition, offset, value.decode()))
         elif key == LAYOUT:
+            self._recent.clear()
             self.layouts[partition] = Layout.model_validate_json(known_format(value))
         elif key == DONE:
             self.done[partition] = int(value)
@@ -62,8 +68,12 @@ class Ledgers:
 
     def get(self, user_id: str) -> Ledger:
         floor = self.layout(user_id).seq_floor
-        found = self._db.execute("SELECT body FROM ledgers WHERE user_id = ?", [user_id]).fetchone()
-        return Ledger.model_validate_json(found[0]) if found else Ledger(user_id=user_id, seq=floor)
+        if user_id not in self._recent:
+            found = self._db.execute("SELECT body FROM ledgers WHERE user_id = ?", [user_id]).fetchone()
+            self._recent[user_id] = (
+                Ledger.model_validate_json(found[0]) if found else Ledger(user_id=user_id, seq=floor)
+            )
+        return self._recent[user_id]
 
     def users(self, partition: int) -> Iterator[str]:
         """Everyone who is there at the start comes up. One who changes meanwhile may come up again."""

@@ -14,12 +14,11 @@ from weaviate.classes.config import ConsistencyLevel
 from weaviate.classes.data import DataObject
 from weaviate.classes.query import Filter, MetadataQuery
 
-from ebbing.models import Vectors
+from ebbing.models import SharedCall, Vectors
 from ebbing.schemas import Misconfigured, Unavailable, batches, chunks, digest
 
 from .records import Family, Generation
 from .rows import FAMILY, Row
-from .sharing import SharedCall
 from .weaviate_client import NoCollection, Refused, TooLarge, WeaviateClient, reaching_weaviate
 
 _PAGE = 5_000
@@ -101,7 +100,9 @@ class WeaviateStore:
             if match := re.fullmatch(rf"{self.name}_p(\d+)_g(\d+)", each["class"]):
                 embedder = each.get("description", "").partition(_DESCRIPTION)[2]
                 found.append(Generation(partition=int(match[1]), number=int(match[2]), embedder=embedder))
-        return sorted((g for g in found if partition in (None, g.partition)), key=lambda g: (g.partition, g.number))
+        return sorted(
+            (g for g in found if partition in (None, g.partition)), key=lambda g: (g.partition, g.number)
+        )
 
     async def create(self, generation: Generation) -> None:
         replicas: dict[str, Any] = {"asyncEnabled": True, "deletionStrategy": "TimeBasedResolution"}

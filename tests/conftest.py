@@ -6,6 +6,7 @@ import pytest
 
 import harness
 from ebbing import Embedded, Settings
+from ebbing.models import Pacer
 from harness.deployments import Deployment
 from harness.waiting import ManualClock
 
@@ -29,6 +30,7 @@ def _no_settings_in_shared_fixtures():
 def _no_settings(monkeypatch):
     """A developer's key or cluster is never used, and one test's settings never reach the next."""
     _clear_settings(monkeypatch)
+    monkeypatch.setattr(Pacer, "slice_seconds", Pacer.slice_seconds)  # `ebbing worker` changes it
 
 
 @pytest.fixture(scope="session")

@@ -26,6 +26,9 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(_names())}")
     parser.add_argument("--quick", action="store_true", help="small sizes, whose figures mean little")
     parser.add_argument("--locomo", type=Path, metavar="FILE", help="conversations in LoCoMo's format")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="FILE", help="for `live`: another release's `ebbing`"
+    )
     parser.add_argument("--no-peer", dest="peer", action="store_false", help="leave mem0 out")
     parser.add_argument(
         "--price",
@@ -63,7 +66,12 @@ def main() -> None:
     with (
         TemporaryDirectory(prefix="ebbing-bench-") as scratch,
         Options(
-            arguments.quick, arguments.locomo, Path(scratch), arguments.peer, tuple(arguments.price)
+            arguments.quick,
+            arguments.locomo,
+            Path(scratch),
+            arguments.peer,
+            tuple(arguments.price),
+            arguments.baseline,
         ) as options,
     ):
         for name in arguments.names or _names():

@@ -34,6 +34,7 @@ class Options:
     """Whether to measure mem0 too."""
     price: tuple[float, float] = (0.40, 1.60)
     """Dollars per million prompt tokens and per million reply tokens."""
+    baseline: Path | None = None
     _stack: ExitStack = field(default_factory=ExitStack, repr=False)
 
     @cached_property

@@ -113,6 +113,8 @@ class _Cluster:
         is_request = letter.origin.topic == self._topics["requests"]
         if not is_request and letter.origin.topic not in self._topics.turn_topics:
             return "skipped: only turns and requests can be retried"
+        if letter.last_offset is not None and mended is None:
+            return "skipped: Kafka has deleted these records, so their source must send them again"
         if letter.cause.startswith("cannot reply"):
             return "skipped: it was handled, and only its reply was lost"
         own = raw_record(letter) or await self._reader.value_at(letter.origin)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -18,6 +18,7 @@ from cachetools import FIFOCache
 from ebbing.schemas import Unavailable, batches, chunks, digest
 
 from ..protocols import Embedder, Vectors
+from ..sharing import SharedCall
 from .languages import is_english
 from .model_files import ModelFiles
 from .multilingual import Multilingual
@@ -29,6 +30,7 @@ DIMENSIONS = 384
 _MAX_TOKENS = 256
 _INLINE_CHARS = 300
 _TEXTS_A_JOB, _CHARS_A_JOB = 16, 2_000
+_FEW_TEXTS = 4
 _RECENT_VECTORS = 2_000
 _WEIGHTS = "onnx/model_quantized.onnx"
 
@@ -69,6 +71,7 @@ class MiniLM(Embedder):
         self._threads = ThreadPoolExecutor(self._width, "embed", _give_way)
         self._sessions: dict[int, Any] = {}
         self._batches = 0
+        self._shared = SharedCall(self._on_threads, self._width * _TEXTS_A_JOB)
         self._loading = threading.Lock()
         # The local extractor embeds a sentence to tier it, moments before it is embedded to be stored.
         self._recent: FIFOCache[str, Vectors] = FIFOCache(_RECENT_VECTORS)
@@ -124,25 +127,28 @@ class MiniLM(Embedder):
         keys = [digest(text) for text in texts]
         known = {key: self._recent[key] for key in keys if key in self._recent}
         new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
+        if self._others and not all(map(is_english, new.values())):
+            await self._others.ready()
         if new:
-            made = dict(zip(new, await self._on_threads([*new.values()]), strict=True))
-            self._recent.update(made)
-            known |= made
+            few = len(new) <= _FEW_TEXTS and sum(map(len, new.values())) <= _INLINE_CHARS
+            known |= await (self._shared(new) if few else self._on_threads([new]))
         return [known[key] for key in keys]
 
-    async def _on_threads(self, texts: Sequence[str]) -> Iterable[Vectors]:
-        if self._others and not all(map(is_english, texts)):
-            await self._others.ready()
-        parts = batches(texts, _TEXTS_A_JOB, _CHARS_A_JOB, len)
+    async def _on_threads(self, asked: list[dict[str, str]]) -> dict[str, Vectors]:
+        """Each caller's texts by key. Lone turns share a job, since every job costs waits for the interpreter."""
+        texts = {key: text for own in asked for key, text in own.items()}
+        parts = batches(texts.values(), _TEXTS_A_JOB, _CHARS_A_JOB, len)
         try:
             jobs = [asyncio.wrap_future(self._threads.submit(self.embed_now, part)) for part in parts]
         except RuntimeError:  # not the texts' fault: they must wait for the next start
             raise Unavailable("the process is exiting") from None
         self._batches += 1
         try:
-            return chain(*await asyncio.gather(*jobs)) if len(jobs) > 1 else iter(await jobs[0])
+            made = dict(zip(texts, chain(*await asyncio.gather(*jobs)), strict=True))
         finally:
             self._batches -= 1
+        self._recent.update(made)
+        return made
 
     def query_now(self, text: str) -> Vectors:
         vector: Vectors = self._vectors([text], 1 if self._batches else self._query_cores)[0]

@@ -9,12 +9,11 @@ import numpy as np
 from weaviate.classes.query import Filter
 
 from ebbing.memory import embedded_text
-from ebbing.models import Vectors
+from ebbing.models import SharedCall, Vectors
 from ebbing.schemas import Memory, digest
 
 from ..meta import META_KEY, NO_USER, known_format
 from ..records import FORMAT_VERSION, Meta
-from ..sharing import SharedCall
 from ..weaviate_client import NoCollection, TooLarge, WeaviateClient, reaching_weaviate
 
 _PAGE = 200

@@ -12,7 +12,8 @@ from .owner import Owner
 from .parts import Parts
 
 log = logging.getLogger("ebbing")
-_BEAT_SECONDS = 0.012
+_BEAT_SECONDS = 0.08
+_BEAT_SECONDS_A_USER = 0.0015
 _RETAKE_SECONDS = 0.2
 _PATIENCE_SECONDS = 2
 
@@ -25,7 +26,7 @@ class Owners:
         self._owners: dict[int, Owner] = {}
         self._taken: set[int] = set()
         self._settled, self._changed = asyncio.Event(), asyncio.Event()
-        self._next_beat = 0.0
+        self._last_beat, self._committing = 0.0, 0
 
     async def taken(self) -> None:
         """Wait until each assigned partition has been taken once."""
@@ -75,10 +76,12 @@ class Owners:
             await owner.commit_waiting(self._beat)
 
     async def _beat(self) -> None:
+        """A batch costs as much as several turns, so the more users are waiting, the further apart batches begin."""
         now = asyncio.get_running_loop().time()
-        wait, self._next_beat = self._next_beat - now, max(self._next_beat, now) + _BEAT_SECONDS
-        if wait > 0:
-            await asyncio.sleep(wait)
+        gap = min(_BEAT_SECONDS_A_USER * (self._committing - 1), _BEAT_SECONDS)
+        self._last_beat = max(self._last_beat + gap, now)
+        if self._last_beat > now:
+            await asyncio.sleep(self._last_beat - now)
 
     async def _owner(self, user_id: str) -> Owner:
         partition = self.partition_of(user_id)
@@ -96,7 +99,12 @@ class Owners:
         return await (await self._owner(user_id)).open(user_id)
 
     async def commit(self, decision: Decision) -> bool:
-        return await (await self._owner(decision.ledger.user_id)).commit(decision)
+        owner = await self._owner(decision.ledger.user_id)
+        self._committing += 1
+        try:
+            return await owner.commit(decision)
+        finally:
+            self._committing -= 1
 
     async def repair(self, user_id: str) -> None:
         (await self._owner(user_id)).keeper.want(user_id)

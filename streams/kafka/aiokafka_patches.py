@@ -1,5 +1,6 @@
-"""Two changes to aiokafka's transactions. They use its private API, hence the narrow pin."""
+"""What aiokafka gets wrong about transactions and stopping. This uses its private API, hence the narrow pin."""
 
+import asyncio
 from typing import Any
 
 from aiokafka.consumer.fetcher import PartitionRecords
@@ -17,3 +18,11 @@ def patch() -> None:
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     # A transaction straight after another is refused until the last one's markers are written, in a few milliseconds.
     sender.BACKOFF_OVERRIDE = 0.003
+
+
+async def close_consumer(consumer: Any) -> None:
+    """aiokafka's `stop` hangs just after a new assignment, and gives up halfway if a fetch is backing off."""
+    stopping = asyncio.create_task(consumer.stop())
+    while (await asyncio.wait([stopping], timeout=0.1))[1]:
+        stopping.cancel()
+    await consumer._client.close()

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Iterable
+from functools import partial
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -10,6 +11,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from ebbing.schemas import Unavailable
 
+from .aiokafka_patches import close_consumer
 from .connection import Connection, reaching_kafka, started
 
 _RECORDS_AT_ONCE = 500
@@ -33,18 +35,11 @@ class Fetcher:
             isolation_level="read_committed",
             fetch_max_wait_ms=50,  # a seek waits out the fetch in flight
         )
-        await started(self._consumer, self._close, self._connection)
+        await started(self._consumer, partial(close_consumer, self._consumer), self._connection)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.shield(self._close())
-
-    async def _close(self) -> None:
-        """aiokafka's `stop` hangs just after a new assignment, and gives up halfway if a fetch is backing off."""
-        stopping = asyncio.create_task(self._consumer.stop())
-        while (await asyncio.wait([stopping], timeout=0.1))[1]:
-            stopping.cancel()
-        await self._consumer._client.close()
+        await asyncio.shield(close_consumer(self._consumer))
 
     async def starts(self, partitions: Iterable[tuple[str, int]]) -> dict[Any, int]:
         """The first offset that each still has."""

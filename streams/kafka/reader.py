@@ -1,8 +1,10 @@
 """Reads topics outside any consumer group."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from copy import copy
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -11,6 +13,7 @@ from aiokafka.consumer.fetcher import READ_UNCOMMITTED
 from ebbing.schemas import Offsets, Origin, Unavailable
 
 from ..topics import partition_of
+from .aiokafka_patches import close_consumer
 from .connection import Connection, reaching_kafka, started
 
 
@@ -27,11 +30,11 @@ class Reader:
             auto_offset_reset="earliest",
             isolation_level=self._isolation,
         )
-        await started(self._consumer, self._consumer.stop, self._connection)
+        await started(self._consumer, partial(close_consumer, self._consumer), self._connection)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._consumer.stop()
+        await asyncio.shield(close_consumer(self._consumer))
 
     async def partitions(self, *topics: str) -> list[Any]:
         async with reaching_kafka():

@@ -15,7 +15,7 @@ SEEDS = 200
 @pytest.fixture(autouse=True)
 def _repeatable(monkeypatch, caplog):
     caplog.set_level(logging.CRITICAL, "ebbing")
-    monkeypatch.setattr("ebbing.models.pacing._SLICE_SECONDS", math.inf)
+    monkeypatch.setattr("ebbing.models.pacing.Pacer.slice_seconds", math.inf)
     # Users here are small, and the larger ones' way through the vector search must be taken too.
     monkeypatch.setattr("ebbing.streams.commit.owner.READ_WHOLE_ROWS", 3)
     monkeypatch.setattr("ebbing.stores.repository.SHORTLIST", 1)

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ebbing.agents import Tasks, once_reachable, wall_clock
+from ebbing.models import Pacer
 from ebbing.schemas import Repair, Unavailable
 from ebbing.stores import FORMAT_VERSION, check_embedder
 from ebbing.streams import (
@@ -44,6 +45,9 @@ from .subworker import Subworker, reporting
 
 ROLES = ("extract", "consolidate", "recall", "reinforce", "evict")
 _WRITERS = {"extract", "consolidate"}
+_WRITERS_SLICE_SECONDS = 0.02
+_LOCAL_WIDTH = 256
+"""Users at a time without an LLM: enough for them to share reads of the store."""
 log = logging.getLogger("ebbing")
 
 
@@ -100,7 +104,9 @@ class Worker:
                 extract = wiring.extract(store.projection, outbox)
                 store.follower.observers.append(extract.observe)
                 # A few more users at a time than calls, so that a call starts as soon as another ends.
-                define_extract(role, extract, width + width // 4)
+                define_extract(
+                    role, extract, _LOCAL_WIDTH if self._settings.extracts_locally else width + width // 4
+                )
             case "consolidate":
                 await self._define_consolidate(role, store)
             case "recall":
@@ -189,6 +195,7 @@ def apart(roles: Sequence[str]) -> list[str]:
 
 async def run_worker(settings: Settings, roles: Sequence[str], subworker: Subworker | None) -> None:
     """Run until SIGTERM or SIGINT. `subworker` has the roles that are `apart`."""
+    Pacer.slice_seconds = _WRITERS_SLICE_SECONDS
     async with running_worker(settings, [role for role in roles if role not in apart(roles)], subworker):
         stop = stop_on_signal()
         log.info("ready: %s", ", ".join(roles))

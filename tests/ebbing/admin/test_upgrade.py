@@ -87,7 +87,9 @@ async def test_a_format_1_cluster_carries_over_whole_at_the_first_start(
             await eventually(
                 lambda: store.client.rest("GET", f"/schema/{settings.collection}"), lambda found: not found
             )
-        assert "canaries" not in str(await raw_rows(settings, "bob")) and "zither" not in str(await raw_rows(settings, "ann"))
+        assert "canaries" not in str(await raw_rows(settings, "bob")) and "zither" not in str(
+            await raw_rows(settings, "ann")
+        )
         async with Reader(settings.connection) as reader:
             await reader.seek(settings.topics["changes"])
             events = [change async for change in changes_in(reader.to_end())]

@@ -64,7 +64,9 @@ async def test_a_write_that_arrives_after_an_erase_or_a_forget_brings_nothing_ba
             await client.add("I keep bees.", user_id="bob", wait=True)
             relay.hold(from_bytes=b"decay_lambda")
             said = {"ann": "I breed canaries.", "bob": "I own a zither."}
-            accepted = await client.publish({"user_id": u, "role": "user", "content": t} for u, t in said.items())
+            accepted = await client.publish(
+                {"user_id": u, "role": "user", "content": t} for u, t in said.items()
+            )
             await eventually(lambda: asyncio.sleep(0, b"canaries" in relay.held and b"zither" in relay.held))
             first.kill()
             await asyncio.to_thread(deployment.worker, "consolidate")
