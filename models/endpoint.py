@@ -72,7 +72,11 @@ class Endpoint:
         self._poison = PoisonDetector()
         # Local servers need no key, but the client insists on one.
         self._client = openai.AsyncOpenAI(
-            api_key=api_key or "none", base_url=base_url, timeout=timeout, max_retries=0
+            api_key=api_key or "none",
+            base_url=base_url,
+            timeout=timeout,
+            max_retries=0,
+            http_client=openai.DefaultAioHttpClient(),  # the usual pool takes time quadratic in its connections
         )
 
     async def post(self, path: str, body: dict[str, Any], reply: type[T]) -> T:

@@ -29,6 +29,7 @@ class Database:
             self._connection.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                 "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536;"
+                "PRAGMA wal_autocheckpoint = 4096;"  # each checkpoint waits for the disk, and a query behind it
             )
         except Timeout:
             raise FolderInUse(

@@ -32,7 +32,8 @@ from .logs import Logs
 from .outbox import LocalOutbox
 from .store import LocalStore
 
-_HIT_DELAY_SECONDS = 0.05
+_HIT_DELAY_SECONDS = 0.002
+"""Hits are stored together, but so few that a query which waits behind them hardly notices."""
 _MOST_UNCOUNTED_HITS = 2_000
 _DRAIN_SECONDS = 5
 _ERASE_POLL_SECONDS = 0.01
