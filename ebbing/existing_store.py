@@ -57,6 +57,7 @@ class ClusterStore:
             settings.source,
             rewrite_after,
             self.former,
+            stores.FormerCollection(self.weaviate.client, settings.collection, self.log.partition_of).drop,
         )
 
 

@@ -74,7 +74,7 @@ class Endpoint:
         self._client = openai.AsyncOpenAI(
             api_key=api_key or "none",
             base_url=base_url,
-            timeout=timeout,
+            timeout=None,
             max_retries=0,
             http_client=openai.DefaultAioHttpClient(),  # the usual pool takes time quadratic in its connections
         )
@@ -83,12 +83,12 @@ class Endpoint:
         """Failures are counted here; what became of an answer is for the caller to count."""
         failure: Exception
         try:
-            # The client's timeout is per read, which a server that trickles would never reach.
+            # The client's own timeout is per read, which a server that trickles would never reach.
             async with self._slots, asyncio.timeout(self._timeout):
                 raw = await self._client.post(path, body={"model": self.model, **body}, cast_to=bytes)
             self._poison.answered()
             return decode(reply, raw)
-        except (TimeoutError, openai.APITimeoutError):
+        except TimeoutError:
             failure = Stumbled(f"the LLM endpoint did not answer within {self._timeout:g} s")
         except openai.APIConnectionError:
             failure = Unavailable(f"cannot reach the LLM endpoint at {self._client.base_url.host}")

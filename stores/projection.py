@@ -121,12 +121,16 @@ class Projection:
         rows = await self.versions(user_id, self._readable(user_id), keys)
         return alive(self.ledgers.get(user_id), rows)
 
-    async def is_sound(self, user_id: str, generations: Sequence[Generation] | None = None) -> bool:
-        """Whether these generations, or all, give the user's true state."""
+    async def is_sound(
+        self, user_id: str, generations: Sequence[Generation] = (), *, by_key: bool = False
+    ) -> bool:
+        """Whether these generations, or all, give the user's true state. With `by_key`, to a look-up as well."""
         while True:
-            ledger = self.ledgers.get(user_id)
-            rows = await self.scan(ledger, generations or self._readable(user_id), whole=False)
-            if matches(ledger, alive(ledger, rows)):
+            ledger, read = self.ledgers.get(user_id), generations or self._readable(user_id)
+            live = alive(ledger, await self.scan(ledger, read, whole=False))
+            if by_key and matches(ledger, live):
+                live = alive(ledger, await self.versions(user_id, read, [row.key for row in live]))
+            if matches(ledger, live):
                 return True
             if self.ledgers.get(user_id).number == ledger.number:
                 return False

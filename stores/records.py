@@ -103,5 +103,9 @@ class Decision(Record):
     marked: dict[str, Kind] = Field({}, description="The deleted keys that lie above their floor.")
 
     @property
+    def erases(self) -> bool:
+        return any(change.verb == "erased" for change in self.changes)
+
+    @property
     def removes_text(self) -> bool:
         return any(change.verb in ("erased", "forgotten", "purged") for change in self.changes)

@@ -54,7 +54,8 @@ class UserRows(Protocol):
 class Store(Protocol):
     """For the one who decides. Every call raises `Unavailable` when waiting may help."""
 
-    async def open(self, user_id: str) -> UserRows: ...
+    async def open(self, user_id: str, *, erasing: bool = False) -> UserRows:
+        """For `erasing`, what is left of a user who cannot be made whole will do."""
 
     async def commit(self, decision: Decision) -> bool:
         """On return it is stored and published. False if the user has changed: open them and decide again.

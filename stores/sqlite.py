@@ -104,7 +104,7 @@ class SQLiteStore:
     def describe(self, meta: Meta) -> None:
         self._db.query(_REPLACE, NO_USER, META_KEY, "meta", 0, None, None, None, meta.model_dump_json())
 
-    async def open(self, user_id: str) -> _UserRows:
+    async def open(self, user_id: str, *, erasing: bool = False) -> _UserRows:
         return _UserRows(self._db, user_id)
 
     async def commit(self, decision: Decision) -> bool:

@@ -96,7 +96,7 @@ class WeaviateStore:
 
     async def generations(self, partition: int | None = None) -> list[Generation]:
         found = []
-        for each in (await self._schema(None))["classes"] or ():
+        for each in (await self._schema(None)).get("classes") or ():
             if match := re.fullmatch(rf"{self.name}_p(\d+)_g(\d+)", each["class"]):
                 embedder = each.get("description", "").partition(_DESCRIPTION)[2]
                 found.append(Generation(partition=int(match[1]), number=int(match[2]), embedder=embedder))
@@ -137,7 +137,7 @@ class WeaviateStore:
                 )
 
     async def read_only_shards(self, generation: Generation) -> list[str]:
-        shards = await self.client.rest("GET", f"/schema/{self.name_of(generation)}/shards")
+        shards = await self.client.find(f"/schema/{self.name_of(generation)}/shards")
         return [shard["name"] for shard in shards or () if shard["status"] == "READONLY"]
 
     async def is_empty(self, generation: Generation) -> bool:

@@ -32,6 +32,10 @@ class NoCollection(Unavailable):
     pass
 
 
+class _Missing(Unavailable):
+    pass
+
+
 class Refused(Misconfigured):
     """Weaviate will not do this, for the reason that it gives."""
 
@@ -111,12 +115,27 @@ class WeaviateClient:
     def collection(self, name: str) -> Any:
         return self._client.collections.use(name, skip_argument_validation=True)
 
+    async def find(self, path: str) -> Any:
+        """None if there is no such thing. A proxy's 404 would say the same, so Weaviate must answer too."""
+        try:
+            return await self.rest("GET", path)
+        except _Missing:
+            await self.rest("GET", "/meta")
+            return None
+
     async def rest(self, method: str, path: str, seconds: float = _TIMEOUT_SECONDS, **options: Any) -> Any:
-        """None if there is no such thing. Never send users' text this way: a refusal may quote it."""
+        """Never send users' text this way: a refusal may quote it."""
         async with reaching_weaviate(seconds):
             response = await self._http.request(method, path, **options)
-        if response.is_success or response.status_code == 404:
-            return response.json() if response.is_success and response.content else None
+        if response.is_success:
+            try:
+                return response.json() if response.content or method == "GET" else None
+            except ValueError:
+                raise Unavailable(
+                    f"the answer to {method} {path} is not Weaviate's: check EBBING_WEAVIATE"
+                ) from None
+        if response.status_code == 404:
+            raise _Missing(f"Weaviate answered 404 to {method} {path}")
         if response.status_code == 401:
             raise Misconfigured("Weaviate refused the key: check EBBING_WEAVIATE_API_KEY")
         said = f"Weaviate answered {response.status_code} to {method} {path}: {response.text[:500].strip()}"

@@ -42,7 +42,7 @@ from .maintenance import Maintenance
 from .model_waits import Embeddings, NotYet
 from .pending_decision import PendingDecision
 from .proposals import Proposer
-from .requests import Requests, receipt
+from .requests import MOST_SPARED, Requests, receipt
 from .verdicts import Verdicts
 
 T = TypeVar("T")
@@ -159,13 +159,16 @@ class Consolidate:
             await maintenance.reinforce(pending, cast(Sequence[Reinforce], group))
 
     async def _transact(
-        self, user_id: str, decide: Callable[[PendingDecision, Repository], Awaitable[T]]
+        self,
+        user_id: str,
+        decide: Callable[[PendingDecision, Repository], Awaitable[T]],
+        erasing: bool = False,
     ) -> T:
         lock = self._locks.setdefault(user_id, asyncio.Lock())
         while True:
             try:
                 async with lock:
-                    repository = Repository(await self._store.open(user_id))
+                    repository = Repository(await self._store.open(user_id, erasing=erasing))
                     pending = PendingDecision(repository.ledger, self._clock(), self._rules.source)
                     result = await decide(pending, repository)
                     if not (decision := pending.decision()) or await self._commit(decision):
@@ -257,8 +260,9 @@ class Consolidate:
                     reply = _answer(pending, command, refusal)
             return reply, pending.known.notes.get(command.key)
 
-        reply, note = await self._transact(command.user_id, decide)
-        if note and isinstance(command.request, Erase):
+        erasing = isinstance(command.request, Erase)
+        reply, note = await self._transact(command.user_id, decide, erasing)
+        if note and erasing:
             await self._follow_erase(command.user_id, note)
         return reply
 
@@ -267,6 +271,11 @@ class Consolidate:
         await self._outbox.hit(Hit(user_id=user_id, request_id=note.key, at=note.at, erased=True))
         if note.spared:
             await self._outbox.resend(note.spared)
+        if len(note.spared) == MOST_SPARED:
+            cause = "an earlier erase was applied late, and took this user's turns after this one: send them again"
+            await self._outbox.dead_letter(
+                DeadLetter(cause=cause, origin=note.spared[-1], at=self._clock(), user_id=user_id)
+            )
 
     async def _give_up(self, command: Command, cause: str) -> Reply | None:
         if not isinstance(command, Learn | Perform):

@@ -131,7 +131,7 @@ class PendingDecision:
 
     def erase(self, offsets: Offsets) -> None:
         old = self.ledger.erased
-        marker = old | {log: max(offset, old.get(log, 0)) for log, offset in offsets.items()}
+        marker = old | {log: max(offset, old.get(log, 0)) for log, offset in offsets.items() if offset}
         self.ledger = self.ledger.changed(erased=marker, closed_until=None)
         self._counts.clear()
         self.emit("user.erased", erasure_key(self.user_id), "erased by request", offsets=marker)

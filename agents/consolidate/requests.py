@@ -42,6 +42,9 @@ from .learning import session_key
 from .model_waits import Embeddings
 from .pending_decision import PendingDecision, imported_id
 
+MOST_SPARED = 10_000
+"""Their origins must fit in one record."""
+
 
 def receipt(pending: PendingDecision, action: Action, **fields: Any) -> Receipt:
     return Receipt(action=action, user_id=pending.user_id, at=pending.now, seq=pending.seq, **fields)
@@ -189,9 +192,11 @@ class Requests:
         kinds = await self._repository.keys()
         origins = [outcome.data.origin for outcome in (await self._repository.outcomes()).outcomes.values()]
         pending.erase(command.offsets)
-        pending.spared = tuple(
-            origin for origin in origins if origin and not covers(pending.ledger.erased, origin)
-        )
+        # Of a topic that the marker does not name, nothing says that a turn came later.
+        measured = (origin for origin in origins if origin and origin.log in command.offsets)
+        pending.spared = tuple(origin for origin in measured if not covers(pending.ledger.erased, origin))[
+            :MOST_SPARED
+        ]
         for key, kind in kinds.items():
             pending.delete([key], published=kind != "note")
         count = sum(kind in ("active", "closed") for kind in kinds.values())

@@ -20,7 +20,7 @@ from ebbing.streams import (
 
 from ..connecting import connect
 from ..existing_store import existing_database
-from ..runtime.cluster.worker import ROLES
+from ..runtime.cluster.claims import ROLES
 from ..settings import Settings
 from ..wiring import Wiring
 from .expired import FIX, expired_records

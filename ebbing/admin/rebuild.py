@@ -8,11 +8,11 @@ from ebbing.agents import once_reachable, wall_clock
 from ebbing.memory import embedded_text
 from ebbing.models import Vectors
 from ebbing.schemas import Memory, Misconfigured
-from ebbing.stores import FORMAT_VERSION, Ledgers, Meta, size
+from ebbing.stores import Ledgers, Meta, size
 from ebbing.streams import Owner, Parts, create_topics, topic_names
 
 from ..existing_store import existing_cluster, existing_folder
-from ..runtime.cluster.worker import running_roles
+from ..runtime.cluster.claims import retire_former, running_roles
 from ..settings import Settings
 from ..wiring import Wiring
 
@@ -68,13 +68,12 @@ async def _parts(settings: Settings, stack: AsyncExitStack, wiring: Wiring) -> P
         raise Misconfigured(f"topic {topics['changes']} does not exist. Nothing was dropped")
     await once_reachable(create_topics, connection, topics, settings.replication)
     store = await existing_cluster(settings, stack)
-    if store.former and store.former.meta.format < FORMAT_VERSION:
-        await store.former.collection.retire(store.former.meta)
+    await retire_former(settings, store)
     return store.parts(settings, wiring)
 
 
 async def _rewrite(parts: Parts, partition: int, replace: bool, accept_loss: bool) -> None:
-    async with Owner.taking(parts, partition, anew=replace) as owner:
+    async with Owner.taking(parts, partition, {}, anew=replace) as owner:
         keeper = owner.keeper
         filled = await keeper.fill()
         if keeper.lost and not accept_loss:

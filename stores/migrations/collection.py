@@ -67,10 +67,10 @@ class FormerCollection:
         """Given a partition. Those that ask together share one pass over the collection."""
 
     async def _exists(self, name: str) -> bool:
-        return bool(await self._client.rest("GET", f"/schema/{name}"))
+        return bool(await self._client.find(f"/schema/{name}"))
 
     async def meta(self) -> FormerMeta | None:
-        found = await self._exists(self._name) and await self._client.rest("GET", self._meta_path)
+        found = await self._exists(self._name) and await self._client.find(self._meta_path)
         return FormerMeta.model_validate_json(known_format(found["properties"]["body"])) if found else None
 
     async def retire(self, meta: FormerMeta) -> None:

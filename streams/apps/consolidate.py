@@ -71,8 +71,8 @@ def _define_requests(role: Role, profile: Profile, markers: Markers) -> None:
         check(request, profile)
         return request
 
-    async def pass_on(batch: Sequence[Perform]) -> None:
-        marked = [await patiently(markers.marked, command) for command in batch]
+    async def pass_on(batch: Sequence[tuple[Perform, float]]) -> None:
+        marked = [await patiently(markers.marked, *each) for each in batch]
         await patiently(role.outbox.command, marked)
 
     enqueue = role.user_queues(pass_on, _URGENT_WIDTH)
@@ -87,4 +87,4 @@ def _define_requests(role: Role, profile: Profile, markers: Markers) -> None:
                     command = Perform(
                         request=request, origin=delivery.origin, at=delivery.received, address=address
                     )
-                    enqueue(request.user_id, command, delivery)
+                    enqueue(request.user_id, (command, delivery.message.timestamp), delivery)

@@ -102,7 +102,7 @@ class Journal:
         records = [record for decision in decisions for record in self._records(decision)]
         if layout:
             records.append(self._record("ledgers", LAYOUT, encode(layout)))
-        if decisions and self._parts:
+        if self._parts:
             records += [self._record("decisions", str(n), None) for n in range(1, self._parts)]
             records.append(self._record("ledgers", DONE, str(self._end).encode()))
             self._parts = 0

@@ -118,6 +118,7 @@ class Keeper:
             # Without the old ledgers, a user's last events may have been compacted away.
             floor = former.meta.seq_floor if former else history.length if users else 0
             upgrade = Upgrade(fold, rows, parts.filing, floor, parts.clock(), parts.source)
+            await self._journal.decide([])  # whatever is left in `decisions` belongs to ledgers that are gone
             for some in chunks(users, _USERS_A_TRANSACTION):
                 await self._journal.publish([upgrade.decision(user_id) for user_id in some])
         multilingual = former.meta.multilingual if former else bool(parts.reembed)
@@ -132,7 +133,14 @@ class Keeper:
         """They go after a moment, so that a reader with the ledger before still finds its rows."""
         self._obsolete += [row.id for row in rows]
 
-    async def delete(self, ids: Sequence[int]) -> None:
+    async def remove(self, rows: Sequence[Row]) -> None:
+        """At once if Weaviate answers. Nobody can read them meanwhile."""
+        try:
+            await self._delete([row.id for row in rows])
+        except EbbingError:
+            self.discard(rows)
+
+    async def _delete(self, ids: Sequence[int]) -> None:
         for generation in self.layout.generations if ids else ():
             await self._collections.delete(generation, ids)
 
@@ -152,7 +160,7 @@ class Keeper:
     async def _clear_obsolete(self) -> None:
         ids, self._obsolete = self._obsolete, []
         await asyncio.sleep(_OBSOLETE_SECONDS)
-        await self.delete(ids)
+        await self._delete(ids)
 
     async def _serve_wanted(self) -> None:
         await self._asked.wait()
@@ -170,6 +178,7 @@ class Keeper:
         metrics.REPAIRS.inc(again)
         try:
             await self._mender.mend(user_id, self.layout.generations, again=again)
+            self.lost.pop(user_id, None)
         except Lost as lost:
             log.error("a user's memories are missing from both Weaviate and the log: see `ebbing doctor`")
             self.lost[user_id], self._given_up[user_id] = lost, None
@@ -220,10 +229,10 @@ class Keeper:
         await self.check()
 
     async def drop_former(self) -> None:
-        """Once no partition needs the collection of format 1."""
-        layouts, former = self._projection.ledgers.layouts.values(), self._parts.former
-        if former and sum(layout.whole for layout in layouts) == self._parts.log.partitions:
-            await former.collection.drop()
+        """Once no partition needs the collection of format 1. An old backup can bring it back at any time."""
+        parts, layouts = self._parts, self._projection.ledgers.layouts.values()
+        if parts.drop_former and sum(layout.whole for layout in layouts) == parts.log.partitions:
+            await parts.drop_former()
 
     async def _follow_languages(self) -> None:
         reembed = self._parts.reembed

@@ -56,7 +56,9 @@ class Mender:
     async def mend(self, user_id: str, generations: Sequence[Generation], *, again: bool = False) -> None:
         """Into the last of `generations`. With `again`, all is written even if our replica has it."""
         for attempt in range(_ATTEMPTS):
-            if not (again and attempt == 0) and await self._projection.is_sound(user_id, generations[-1:]):
+            if not (again and attempt == 0) and await self._projection.is_sound(
+                user_id, generations[-1:], by_key=again
+            ):
                 return
             await asyncio.sleep(attempt * _PAUSE_SECONDS)
             ledger = self._projection.ledgers.get(user_id)

@@ -11,13 +11,11 @@ Only then may the runtime acknowledge the commands. Any failure ends the owner, 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from cachetools import LRUCache
-
-from ebbing.schemas import Unavailable
+from ebbing.schemas import MAX_RECORD_BYTES, Invalid, Unavailable, batches
 from ebbing.stores import (
     FAMILY,
     READ_WHOLE_ROWS,
@@ -30,6 +28,7 @@ from ebbing.stores import (
     markers,
     matches,
     size,
+    vouching_for,
     winners,
 )
 
@@ -37,21 +36,24 @@ from .journal import Journal
 from .keeper import Keeper
 from .parts import Parts
 
+_BATCH_BYTES = 4 * 2**20
+_MOST_ROW_BYTES = MAX_RECORD_BYTES - 2**16
+Cache = MutableMapping[tuple["Owner", str], Held]
+
 
 class _Waiting(NamedTuple):
     decision: Decision
     rows: list[Row]
-    obsolete: list[Row]
+
+    def size(self) -> int:
+        return sum(2_000 + len(row.body) for row in self.rows) + 100 * len(self.decision.deleted)
 
 
 class Owner:
-    def __init__(self, parts: Parts, partition: int, journal: Journal, cache_bytes: int) -> None:
-        self._parts, self._projection, self._journal = parts, parts.projection, journal
+    def __init__(self, parts: Parts, partition: int, journal: Journal, cache: Cache) -> None:
+        self._parts, self._projection, self._journal, self._held = parts, parts.projection, journal, cache
         self._turn, self._wake = asyncio.Lock(), asyncio.Event()
         self.keeper = Keeper(parts, partition, journal, self._turn)
-        self._held: LRUCache[str, Held] = LRUCache(
-            cache_bytes, lambda held: min(held.nbytes, cache_bytes // 2)
-        )
         self._waiting: list[_Waiting] = []
         self._in_flight: dict[str, asyncio.Event] = {}
         self._ended = False
@@ -59,12 +61,12 @@ class Owner:
     @classmethod
     @asynccontextmanager
     async def taking(
-        cls, parts: Parts, partition: int, cache_bytes: int = 2**20, *, anew: bool = False
+        cls, parts: Parts, partition: int, cache: Cache, *, anew: bool = False
     ) -> AsyncIterator["Owner"]:
         async with parts.log.take(partition) as commit:
             await parts.projection.catch_up(partition)
             owner = cls(
-                parts, partition, Journal(parts.log, partition, commit, parts.projection.ledgers), cache_bytes
+                parts, partition, Journal(parts.log, partition, commit, parts.projection.ledgers), cache
             )
             try:
                 await owner._take_over(anew)
@@ -83,6 +85,8 @@ class Owner:
 
     def _end(self) -> None:
         self._ended = True
+        for key in [key for key in self._held if key[0] is self]:
+            del self._held[key]
         for landed in self._in_flight.values():
             landed.set()
 
@@ -99,17 +103,15 @@ class Owner:
         await self._wake.wait()
         await beat()
         async with self._turn:
-            batch, self._waiting = self._waiting, []
-            self._wake.clear()
+            batch = next(batches(self._waiting, len(self._waiting), _BATCH_BYTES, _Waiting.size))
+            del self._waiting[: len(batch)]
+            if not self._waiting:
+                self._wake.clear()
             decisions = [each.decision for each in batch]
             await self._journal.decide(decisions)
             await self._carry_out(decisions, [row for each in batch for row in each.rows])
-        await self.keeper.delete(
-            [row.id for each in batch if each.decision.removes_text for row in each.obsolete]
-        )
-        for each in batch:
-            self.keeper.discard(() if each.decision.removes_text else each.obsolete)
-            self._in_flight.pop(each.decision.ledger.user_id).set()
+        for decision in decisions:
+            self._in_flight.pop(decision.ledger.user_id).set()
 
     async def _landed(self, user_id: str) -> None:
         while not self._ended and (landed := self._in_flight.get(user_id)):
@@ -117,14 +119,17 @@ class Owner:
         if self._ended or self._journal.spent:
             raise Unavailable("the partition is being taken over")
 
-    async def open(self, user_id: str) -> Held:
+    async def open(self, user_id: str, *, erasing: bool = False) -> Held:
+        ledgers = self._projection.ledgers
         while True:
             await self._landed(user_id)
-            if held := self._held.get(user_id):
+            if held := self._held.get((self, user_id)):
                 return held
+            if erasing and (lost := self.keeper.lost.get(user_id)) and lost.ledger == ledgers.get(user_id):
+                return Held(vouching_for(lost.ledger, lost.rows), lost.rows, self._projection, self.keeper)
             held = await self._load(user_id)
-            if user_id not in self._in_flight and held.ledger == self._projection.ledgers.get(user_id):
-                return self._held.setdefault(user_id, held)
+            if not (self._ended or user_id in self._in_flight) and held.ledger == ledgers.get(user_id):
+                return self._held.setdefault((self, user_id), held)
 
     async def _load(self, user_id: str) -> Held:
         ledger, keeper = self._projection.ledgers.get(user_id), self.keeper
@@ -144,16 +149,23 @@ class Owner:
 
     async def commit(self, decision: Decision) -> bool:
         user_id = decision.ledger.user_id
-        held = await self.open(user_id)
+        held = await self.open(user_id, erasing=decision.erases)
         if held.ledger.number + 1 != decision.ledger.number:
             return False
         rows = self._rows(decision)
+        if any(len(row.body.encode()) > _MOST_ROW_BYTES for row in rows):
+            raise Invalid(f"a memory would be larger than {_MOST_ROW_BYTES} bytes")
         decision, obsolete = held.apply(decision, rows, self._parts.filing.cap_due(decision))
-        self._held[user_id] = held  # at its new size
-        self._waiting.append(_Waiting(decision, rows, obsolete))
+        self._held[self, user_id] = held  # at its new size
+        self._waiting.append(_Waiting(decision, rows))
         landed = self._in_flight[user_id] = asyncio.Event()
         self._wake.set()
         await landed.wait()
         if self._in_flight.get(user_id) is landed:
             raise Unavailable("the partition is being taken over")
+        self.keeper.lost.pop(user_id, None)
+        if decision.removes_text:
+            await self.keeper.remove(obsolete)
+        else:
+            self.keeper.discard(obsolete)
         return True

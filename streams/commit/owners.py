@@ -4,11 +4,13 @@ import asyncio
 import logging
 from collections.abc import Collection
 
+from cachetools import LRUCache
+
 from ebbing.agents import Tasks, explained, once_reachable, patiently
 from ebbing.schemas import EbbingError, Unavailable
 from ebbing.stores import Decision, Held
 
-from .owner import Owner
+from .owner import Cache, Owner
 from .parts import Parts
 
 log = logging.getLogger("ebbing")
@@ -20,7 +22,9 @@ _PATIENCE_SECONDS = 2
 
 class Owners:
     def __init__(self, parts: Parts, cache_bytes: int) -> None:
-        self._parts, self._cache_bytes = parts, cache_bytes // parts.log.partitions
+        self._parts = parts
+        # A user who is too large for it counts as half, or each of their turns would read them again.
+        self._cache: Cache = LRUCache(cache_bytes, lambda held: min(held.nbytes, cache_bytes // 2))
         self.tasks, self.partition_of = Tasks(), parts.projection.ledgers.partition_of
         self._assigned: dict[int, asyncio.Task[None]] = {}
         self._owners: dict[int, Owner] = {}
@@ -54,7 +58,7 @@ class Owners:
 
     async def _serve(self, partition: int) -> None:
         await self._settled.wait()
-        async with Owner.taking(self._parts, partition, self._cache_bytes) as owner:
+        async with Owner.taking(self._parts, partition, self._cache) as owner:
             self._owners[partition] = owner
             self._taken.add(partition)
             self._changed.set()
@@ -95,8 +99,8 @@ class Owners:
                 raise Unavailable(f"partition {partition} has not been taken yet") from None
         return self._owners[partition]
 
-    async def open(self, user_id: str) -> Held:
-        return await (await self._owner(user_id)).open(user_id)
+    async def open(self, user_id: str, *, erasing: bool = False) -> Held:
+        return await (await self._owner(user_id)).open(user_id, erasing=erasing)
 
     async def commit(self, decision: Decision) -> bool:
         owner = await self._owner(decision.ledger.user_id)

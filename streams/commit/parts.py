@@ -24,5 +24,6 @@ class Parts:
     rewrite_after: timedelta
     """How long removed text may stay in a generation before its rewrite begins."""
     former: Former | None = None
+    drop_former: Callable[[], Awaitable[None]] | None = None
     reembed: Callable[[Iterable[str]], Awaitable[None]] | None = None
     """Has these users' memories in other languages embedded again. None if there is no model for them."""

@@ -1,5 +1,6 @@
 """Brings a partition's log up to date with a store of format 1. Its rows are then written like any that are lost."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +10,17 @@ from typing import TYPE_CHECKING
 from ebbing.agents import PendingDecision
 from ebbing.memory import evictable
 from ebbing.schemas import Change, Memory
-from ebbing.stores import Decision, Filing, Fold, FormerDecision, Ledger, Note, identified, vouching_for
+from ebbing.stores import (
+    Decision,
+    Filing,
+    Fold,
+    FormerDecision,
+    Ledger,
+    Ledgers,
+    Note,
+    identified,
+    vouching_for,
+)
 
 if TYPE_CHECKING:
     from ebbing.stores import FormerCollection, FormerMeta, FormerRows
@@ -21,6 +32,25 @@ CARRIED_OVER = "carried over from the store"
 class Former:
     collection: "FormerCollection"
     meta: "FormerMeta"
+
+    async def is_ahead_of(self, ledgers: Ledgers) -> bool:
+        partitions = list(ledgers.layouts)
+        for partition, rows in zip(
+            partitions, await asyncio.gather(*map(self.collection.rows, partitions)), strict=True
+        ):
+            if any(
+                _last_decision(rows, user).ledger.seq > ledgers.get(user).seq
+                for user in rows.users(partition)
+            ):
+                return True
+        return False
+
+
+def _last_decision(rows: "FormerRows | None", user_id: str) -> FormerDecision:
+    body = [None, *rows.bodies(user_id, "ledger")][-1] if rows else None
+    return (
+        FormerDecision.model_validate_json(body) if body else FormerDecision(ledger=Ledger(user_id=user_id))
+    )
 
 
 def _counted(ledger: Ledger, memories: list[Memory]) -> Ledger:
@@ -45,10 +75,7 @@ class Upgrade:
 
     def decision(self, user_id: str) -> Decision:
         """What must be published for the log to hold all of this user, with the ledger that vouches for it."""
-        *_, last = (
-            FormerDecision(ledger=Ledger(user_id=user_id)),
-            *map(FormerDecision.model_validate_json, self._bodies(user_id, "ledger")),
-        )
+        last = _last_decision(self.rows, user_id)
         if last.at and self.fold.seq(user_id) > last.ledger.seq:  # the store is older than the log
             last = FormerDecision(ledger=last.ledger)
         self._learn(last.changes, last.tombstones)
@@ -79,10 +106,9 @@ class Upgrade:
         pending.delete(last.tombstones, published=True)
         for key, state in self.fold.unsettled(pending.user_id):
             pending.repeat(state) if state else pending.delete([key], published=True)
-        notes = {
-            n.key: n
-            for n in (*map(Note.model_validate_json, self._bodies(pending.user_id, "note")), *last.notes)
-        }
+        stored = map(Note.model_validate_json, self._bodies(pending.user_id, "note"))
+        # The log has some if an earlier attempt was interrupted.
+        notes = {note.key: note for note in (*self.fold.notes(pending.user_id), *stored, *last.notes)}
         for key in sorted(notes.keys() - set(last.deleted).difference(note.key for note in last.notes)):
             pending.note(notes[key])
 

@@ -9,7 +9,7 @@ rebalance it is read again from that commit.
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
@@ -18,9 +18,6 @@ from faust.types import TP, Message
 
 from ..backpressure import partitions_with_room
 from ..commit.offsets import Commits
-
-if TYPE_CHECKING:
-    from .app import App
 
 _NO_PARTITION = TP("", -1)
 _POLL_SECONDS = 0.05
@@ -65,7 +62,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
 
 class Consumer(stock.Consumer):
-    app: "App"
+    app: Any
+    """Our `App`, which imports this."""
     _thread: _Thread
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -25,4 +25,9 @@ async def close_consumer(consumer: Any) -> None:
     stopping = asyncio.create_task(consumer.stop())
     while (await asyncio.wait([stopping], timeout=0.1))[1]:
         stopping.cancel()
-    await consumer._client.close()
+    await close_client(consumer._client)
+
+
+async def close_client(client: Any) -> None:
+    """A second `close` raises `CancelledError` if the first was cancelled while TLS was shutting down."""
+    await asyncio.gather(client.close(), return_exceptions=True)

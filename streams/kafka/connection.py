@@ -66,6 +66,10 @@ async def reaching_kafka(timeout: float | None = 30) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(timeout):
             yield
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise Unavailable("Kafka's client gave up a call") from None  # it would end our task in silence
     except MessageSizeTooLargeError:
         raise Invalid(
             f"the record is larger than its topic allows (at most {MAX_RECORD_BYTES} bytes)"

@@ -17,8 +17,7 @@ from .logs import change_in
 from .reader import Reader
 from .sender import Sender
 
-_TRANSACTION_SECONDS = 20
-_CATCH_UP_SECONDS = 70  # an open transaction of a dead owner times out within this
+_CATCH_UP_SECONDS = 30
 _POLL_SECONDS = 0.003
 
 
@@ -33,7 +32,7 @@ class KafkaLog:
     @asynccontextmanager
     async def take(self, partition: int) -> AsyncIterator[Any]:
         name = self.topics[f"owner-{partition}"]
-        async with Sender(self._connection, timeout=_TRANSACTION_SECONDS, transactional_id=name) as sender:
+        async with Sender(self._connection, transactional_id=name) as sender:
             yield sender.commit
 
     async def read(self, topic: str, starts: dict[int, int]) -> AsyncIterator[Any]:

@@ -1,9 +1,9 @@
 """An erase or a session's end can overtake waiting turns, so it notes which had been accepted when it was."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
-from ebbing.schemas import EndSession, Erase, Offsets, Perform
+from ebbing.schemas import EndSession, Erase, Offsets, Origin, Perform
 
 from ..topics import Topics
 from .admin import topic_configs
@@ -26,16 +26,21 @@ class Markers:
         ]
         return cls(topics, reader, stamped if topics["requests"] in stamped else ())
 
-    async def marked(self, command: Perform) -> Perform:
+    async def marked(self, command: Perform, stamp: float) -> Perform:
+        """`stamp` is the broker's time of the request. Every partition is named, even an empty one."""
         if not isinstance(command.request, Erase | EndSession):
             return command
+        at = datetime.fromtimestamp(stamp, UTC)
         # Requests first, and with no allowance: any erase that this marker covers then has no higher marker.
-        offsets = await self._offsets(self._topics["requests"], command, timedelta(0))
+        offsets = await self._offsets(self._topics["requests"], at, command.origin, timedelta(0))
         for topic in self._topics.turn_topics:
-            offsets |= await self._offsets(topic, command, _CLOCK_SKEW)
+            offsets |= await self._offsets(topic, at, command.origin, _CLOCK_SKEW)
         return command.changed(offsets=offsets | {command.origin.log: command.origin.offset + 1})
 
-    async def _offsets(self, topic: str, command: Perform, skew: timedelta) -> Offsets:
+    async def _offsets(self, topic: str, at: datetime, beside: Origin, skew: timedelta) -> Offsets:
+        partitions = await self._reader.partitions(topic)
+        found = await self._reader.ends(partitions)
         if topic in self._stamped:
-            return await self._reader.offsets_at(topic, command.at, command.origin, skew)
-        return await self._reader.end_offsets(topic)
+            later = await self._reader.first_after(partitions, at, beside, skew)
+            found = {tp: min(end, later.get(tp, end)) for tp, end in found.items()}
+        return {f"{tp.topic}:{tp.partition}": offset for tp, offset in found.items()}

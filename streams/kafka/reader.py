@@ -65,19 +65,18 @@ class Reader:
         ends = await self.ends(await self.partitions(*topics))
         return {f"{tp.topic}:{tp.partition}": offset for tp, offset in ends.items() if offset}
 
-    async def offsets_at(self, topic: str, moment: datetime, beside: Origin, skew: timedelta) -> Offsets:
-        """The end offsets at a moment on the clock of `beside`'s broker. Another broker's may be `skew` ahead."""
-        partitions = await self.partitions(topic)
-        ends, cluster = await self.ends(partitions), self._consumer._client.cluster
-        await self._consumer._client._wait_on_metadata(beside.topic)
-        own = cluster.leader_for_partition(TopicPartition(beside.topic, beside.partition))
-        times = {tp: moment + skew * (cluster.leader_for_partition(tp) != own) for tp in partitions}
+    async def first_after(
+        self, partitions: Sequence[Any], moment: datetime, beside: Origin, skew: timedelta
+    ) -> dict[Any, int]:
+        """The first offsets after a moment on the clock of `beside`'s broker. Another's may be `skew` ahead."""
         async with reaching_kafka():
-            later = await self._consumer.offsets_for_times(
+            leader = (await self._consumer._client.fetch_all_metadata()).leader_for_partition
+            own = leader(TopicPartition(beside.topic, beside.partition))
+            times = {tp: moment + skew * (leader(tp) != own) for tp in partitions}
+            found = await self._consumer.offsets_for_times(
                 {tp: round(at.timestamp() * 1000) + 1 for tp, at in times.items()}
             )
-        found = {tp: min(end, later[tp].offset) if later[tp] else end for tp, end in ends.items()}
-        return {f"{tp.topic}:{tp.partition}": offset for tp, offset in found.items() if offset}
+        return {tp: first.offset for tp, first in found.items() if first}
 
     async def seek(
         self, topic: str, *, key: str | None = None, since: datetime | None = None, end: bool = False
@@ -112,9 +111,10 @@ class Reader:
     async def record_at(self, origin: Origin) -> Any:
         """None once retention has taken it."""
         place = TopicPartition(origin.topic, origin.partition)
-        if place not in await self.partitions(origin.topic):
-            return None
         async with reaching_kafka():
+            metadata = await self._consumer._client.fetch_all_metadata()
+            if origin.partition not in (metadata.partitions_for_topic(origin.topic) or ()):
+                return None
             self._consumer.assign([place])
             first = (await self._consumer.beginning_offsets([place]))[place]
             if not first <= origin.offset < (await self._consumer.end_offsets([place]))[place]:
@@ -126,13 +126,6 @@ class Reader:
     async def value_at(self, origin: Origin) -> bytes | None:
         record = await self.record_at(origin)
         return bytes(record.value) if record and record.value is not None else None
-
-    async def truncated(self, topic: str) -> list[int]:
-        """The partitions whose first records have been deleted."""
-        partitions = await self.partitions(topic)
-        async with reaching_kafka():
-            starts = await self._consumer.beginning_offsets(partitions)
-        return sorted(place.partition for place, start in starts.items() if start)
 
     async def follow(self) -> AsyncIterator[Any]:
         """Every record from here on, through outages."""

@@ -9,12 +9,15 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import OutOfOrderSequenceNumber
 
 from ebbing.agents import Tasks
-from ebbing.schemas import MAX_RECORD_BYTES, NotFound, Origin, Unavailable
+from ebbing.schemas import MAX_RECORD_BYTES, Invalid, Misconfigured, NotFound, Origin, Unavailable
 
 from ..topics import partition_of
+from .aiokafka_patches import close_client
 from .connection import Connection, reaching_kafka, started
 
 _METADATA_SECONDS = 30
+_TRANSACTION_SECONDS, _LONGEST_TRANSACTION_SECONDS = 20, 300
+_SLOWEST_BYTES_A_SECOND, _RECORD_OVERHEAD_BYTES = 500_000, 100
 
 
 class Outgoing(NamedTuple):
@@ -55,7 +58,7 @@ class Sender:
         if (await asyncio.wait([stopping], timeout=0.2 if self._transactional_id else 3))[1]:
             stopping.cancel()
             self._producer._sender.sender_task.cancel()
-            await self._producer.client.close()
+            await close_client(self._producer.client)
         await self._retiring.stop()
 
     async def _started(self) -> Any:
@@ -63,6 +66,7 @@ class Sender:
             **self._connection.options(),
             enable_idempotence=self._durable,
             transactional_id=self._transactional_id,
+            transaction_timeout_ms=1000 * _LONGEST_TRANSACTION_SECONDS,
             acks="all" if self._durable else 1,
             max_request_size=MAX_RECORD_BYTES,
             max_batch_size=256 * 1024,
@@ -126,11 +130,14 @@ class Sender:
 
     async def commit(self, records: Sequence[Outgoing]) -> list[Origin]:
         """One transaction. aiokafka would commit it even if a record had failed, so each is awaited first."""
+        size = sum(len(record.value or b"") + _RECORD_OVERHEAD_BYTES for record in records)
         try:
-            async with reaching_kafka(self._timeout):
+            async with reaching_kafka(_TRANSACTION_SECONDS + size / _SLOWEST_BYTES_A_SECOND):
                 await self._producer.begin_transaction()
                 stored = await self.send(records)
                 await self._producer.commit_transaction()
+        except Invalid as error:  # it was decided, so it must wait until the topic takes it
+            raise Misconfigured(f"{error}: raise max.message.bytes of Ebbing's topics") from None
         except AssertionError:  # how aiokafka says that an error has ended the producer
             raise Unavailable(f"Kafka has ended our transaction ({type(self.fault).__name__})") from None
         return stored

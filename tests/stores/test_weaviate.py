@@ -4,11 +4,12 @@ import asyncio
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
+import httpx
 import numpy as np
 import pytest
 from weaviate.connect import ConnectionParams
 
-from ebbing.schemas import Misconfigured
+from ebbing.schemas import Misconfigured, Unavailable
 from ebbing.stores import Generation, Row, WeaviateAddress, WeaviateClient, WeaviateStore, identified
 
 FIRST = Generation(partition=0, number=1, embedder="test")
@@ -77,3 +78,12 @@ async def test_cluster_rows_that_outgrow_a_grpc_message_are_written_and_read(clu
         ]
         for found in await asyncio.gather(*reads):
             assert {row.id: row.body for row in found} == {row.id: row.body for row in rows}
+
+
+@pytest.mark.parametrize("answer", [httpx.Response(404), httpx.Response(200, text="<html>")])
+async def test_a_proxy_that_answers_in_weaviates_place_is_an_outage(answer, monkeypatch):
+    monkeypatch.setattr(httpx, "AsyncHTTPTransport", lambda: httpx.MockTransport(lambda _: answer))
+    client = WeaviateClient(WeaviateAddress("http://127.0.0.1:1"))
+    for call in (WeaviateStore(client, "E").generations(), client.find("/schema/E")):
+        with pytest.raises(Unavailable):
+            await call

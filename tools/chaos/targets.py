@@ -13,7 +13,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from ebbing import Client, connect, load_profile
-from ebbing.runtime.cluster.worker import ROLES
+from ebbing.runtime.cluster.claims import ROLES
 from ebbing.schemas import Change, Hit, Memory, Repair, Turn, Unavailable, encode
 from ebbing.stores import Database, Filing, Found, SQLiteStore, View
 from ebbing.streams import KafkaOutbox, Outgoing, Reader, Sender, changes_in, committed_offsets

@@ -49,18 +49,19 @@ class World:
         self.rng, self.faults = random.Random(seed), faults
         self.broker, self.server, self.background = Broker(), Server(), Tasks()
         self.cache_bytes = self.rng.choice([4_000, 1_000_000])
-        self.processes = [self._process() for _ in range(self.rng.choice([2, 3]))]
+        self.processes = [self.new_process() for _ in range(self.rng.choice([2, 3]))]
         self.owner: dict[int, Process] = {}
         self.moved, self.offsets = asyncio.Event(), count(1)
         self.model: dict[str, set[str]] = {user: set() for user in _USERS}
         self.removed: set[str] = set()
+        self.resent: list[Origin] = []
         self.backups: list[Any] = []
-        self._rebalance()
+        self.rebalance()
 
-    def _process(self) -> Process:
+    def new_process(self) -> Process:
         return Process(self.broker, self.server, Link(self.rng), self, self.cache_bytes)
 
-    def _rebalance(self) -> None:
+    def rebalance(self) -> None:
         """A stalled process is left out, and believes for a while that it still has its partitions."""
         running = [process for process in self.processes if process.link.running.is_set()]
         self.owner = {partition: self.rng.choice(running) for partition in range(PARTITIONS)}
@@ -76,6 +77,9 @@ class World:
 
     async def hit(self, _: Any) -> None:
         pass
+
+    async def resend(self, origins: Sequence[Origin]) -> None:
+        self.resent += origins
 
     async def dead_letter(self, letter: Any) -> None:
         raise Broken(f"a dead letter: {letter.cause}")
@@ -133,12 +137,12 @@ class World:
             return None
         return [held.get(memory.id) for memory in held.memories]
 
-    def _learn(self, user: str, fact: str) -> Learn:
+    def learn(self, user: str, fact: str) -> Learn:
         origin = Origin(topic="turns", partition=0, offset=next(self.offsets))
         header = AcceptedTurn.of(Turn(user_id=user, role="user", content=fact), origin, clock()).header
         return Learn(turn=header, facts=(Finding(fact=fact),), source="test")
 
-    def _perform(self, request: Any) -> Perform:
+    def perform(self, request: Any) -> Perform:
         origin = Origin(topic="requests", partition=0, offset=next(self.offsets))
         offsets = dict.fromkeys(["turns:0", "requests:0"], origin.offset + 1)
         return Perform(request=request, origin=origin, at=clock(), offsets=offsets)
@@ -151,9 +155,9 @@ class World:
             facts, draw = self.model[user], rng.random()
             known, gone = sorted(facts & ids.keys()), set[str]()
             if draw < 0.12:
-                command, gone = self._perform(Erase(user_id=user)), set(facts)
+                command, gone = self.perform(Erase(user_id=user)), set(facts)
             elif draw < 0.27 and known:
-                command = self._perform(Forget(user_id=user, memory_id=ids[fact := rng.choice(known)]))
+                command = self.perform(Forget(user_id=user, memory_id=ids[fact := rng.choice(known)]))
                 gone = {fact}
             elif draw < 0.42 and known:
                 command = Reinforce(user_id=user, memory_ids=(ids[rng.choice(known)],), at=clock())
@@ -161,7 +165,7 @@ class World:
                 fact = (
                     rng.choice(sorted(facts)) if draw < 0.55 and facts else f"Has item {next(self.offsets)}."
                 )
-                command = self._learn(user, fact)
+                command = self.learn(user, fact)
                 facts.add(fact)
             reply = await self.deliver(command)
             _require(not (reply and reply.error), "a request failed")
@@ -182,15 +186,15 @@ class World:
         match fault:
             case "kill":
                 self.check_alive()
-                self.processes[self.processes.index(process)] = self._process()
-                self._rebalance()
+                self.processes[self.processes.index(process)] = self.new_process()
+                self.rebalance()
                 await process.kill()
             case "stall" if sum(each.link.running.is_set() for each in self.processes) > 1:
                 process.link.running.clear()
-                self._rebalance()
+                self.rebalance()
                 self.background.start(self._wake(process, rng.uniform(1, 10)))
             case "move":
-                self._rebalance()
+                self.rebalance()
             case "late":
                 process.link.late_share = rng.choice([0, 0.1, 0.2])
             case "lost":
@@ -209,7 +213,7 @@ class World:
         await asyncio.sleep(seconds)
         process.link.running.set()
         await asyncio.sleep(self.rng.uniform(0, 1.5))
-        self._rebalance()
+        self.rebalance()
 
     def check_alive(self) -> None:
         if fault := next(
@@ -222,7 +226,7 @@ class World:
         for process in self.processes:
             process.link.late_share = process.link.lost_share = 0
         await asyncio.sleep(20 + 2 * REWRITE_AFTER_SECONDS)
-        self.processes.append(newcomer := self._process())
+        self.processes.append(newcomer := self.new_process())
         for user in _USERS:
             for process in self.processes:
                 newcomer.link.replica = self.rng.randrange(2)

@@ -13,8 +13,7 @@ from tempfile import TemporaryDirectory
 
 from ebbing.agents import Tasks, once_reachable, wall_clock
 from ebbing.models import Pacer
-from ebbing.schemas import Repair, Unavailable
-from ebbing.stores import FORMAT_VERSION, check_embedder
+from ebbing.schemas import Repair
 from ebbing.streams import (
     KafkaOutbox,
     Markers,
@@ -32,7 +31,6 @@ from ebbing.streams import (
     define_extract,
     define_recall,
     define_reinforce,
-    group_sizes,
     partition_counts,
 )
 
@@ -41,9 +39,9 @@ from ...settings import Settings
 from ...wiring import Wiring, weaviate_address
 from ..health import Health
 from ..signals import stop_on_signal
+from .claims import ROLES, claim
 from .subworker import Subworker, reporting
 
-ROLES = ("extract", "consolidate", "recall", "reinforce", "evict")
 _WRITERS = {"extract", "consolidate"}
 _WRITERS_SLICE_SECONDS = 0.02
 _LOCAL_WIDTH = 256
@@ -66,7 +64,7 @@ class Worker:
         await once_reachable(check_topics, connection, self._topics)
         observes = bool({"extract", "recall"} & set(self._names))
         store = await once_reachable(existing_cluster, settings, stack, with_changes=observes)
-        await once_reachable(self._claim, store)
+        await once_reachable(claim, settings, store, self._wiring.embedder.name)
         durable = await stack.enter_async_context(Sender(connection))
         prompt = await stack.enter_async_context(Sender(connection, durable=False))
         outbox = KafkaOutbox(connection, self._topics, durable)
@@ -79,23 +77,6 @@ class Worker:
         faults: list[Tasks | Sender | Subworker] = [store.following, durable, prompt, *subworkers]
         faults += [self._owners.tasks] if self._owners else []
         return Supervisor(roles, lambda: next(filter(None, (part.fault for part in faults)), None))
-
-    async def _claim(self, store: ClusterStore) -> None:
-        """Refuse a store that we would misread, and close one of format 1 to the workers that wrote it."""
-        embedder, layouts = self._wiring.embedder.name, store.projection.ledgers.layouts
-        await store.weaviate.check_replication()
-        for layout in layouts.values():
-            check_embedder(layout.generations[-1].embedder, embedder)
-        store.projection.embedder = embedder
-        if store.former and (meta := await store.former.collection.meta()):
-            if len(layouts) < store.log.partitions:
-                check_embedder(meta.embedder, embedder)
-            if meta.format < FORMAT_VERSION:
-                if alive := await running_roles(self._settings):
-                    raise Unavailable(
-                        f"workers of an earlier release are running ({', '.join(alive)}): stop them"
-                    )
-                await store.former.collection.retire(meta)
 
     async def _define(self, role: Role, store: ClusterStore) -> None:
         wiring, outbox, width = self._wiring, role.outbox, self._settings.llm_concurrency
@@ -133,12 +114,6 @@ class Worker:
     async def owns_its_partitions(self) -> None:
         if self._owners:
             await self._owners.taken()
-
-
-async def running_roles(settings: Settings) -> list[str]:
-    """A worker that was killed counts until its session times out."""
-    sizes = await group_sizes(settings.connection, [settings.topics[role] for role in ROLES])
-    return [role for role in ROLES if sizes[settings.topics[role]]]
 
 
 async def _supervise(supervisor: Supervisor, stop: asyncio.Event, ready: asyncio.Event) -> None:

@@ -108,15 +108,16 @@ class Embedded(Client):
 
     async def _work_on(self, offsets: Sequence[int]) -> None:
         for entries in self._inbox.read(offsets):
+            # An erase takes all that has been applied, so what came after it must not be first.
+            last = entries[-1]
+            while last.queue != "urgent" and self._inbox.erase_waits(last.user_id, last.offset):  # noqa: ASYNC110
+                await asyncio.sleep(_ERASE_POLL_SECONDS)
             await (self._turns if entries[0].queue == "turns" else self._requests)(entries)
 
     async def _finish(self, entries: Sequence[Entry]) -> None:
         self._inbox.finish(entries)
 
     async def _turns(self, entries: Sequence[Entry]) -> None:
-        # An erase takes all that has been applied, so a turn that came after it must not be first.
-        while self._inbox.erase_waits(entries[0].user_id, entries[-1].offset):  # noqa: ASYNC110
-            await asyncio.sleep(_ERASE_POLL_SECONDS)
         await self._extract.handle([entry.turn() for entry in entries])
         await patiently(self._finish, entries)
 

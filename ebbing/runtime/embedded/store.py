@@ -20,7 +20,7 @@ class LocalStore(SQLiteStore):
         with self._db.transaction():
             super().write(decision)
             self._logs.append(user_id, decision.changes)
-            if any(change.verb == "erased" for change in decision.changes):
+            if decision.erases:
                 self._inbox.redact(user_id, decision.ledger.erased.get(origin_at(0).log, 0))
 
     async def commit(self, decision: Decision) -> bool:

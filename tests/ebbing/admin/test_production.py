@@ -9,7 +9,7 @@ import pytest
 from aiokafka import AIOKafkaProducer
 
 from ebbing.schemas import Misconfigured, TurnFailed
-from ebbing.streams import Reader, topic_configs
+from ebbing.streams import Fetcher, topic_configs
 from harness.deployments import Deployment
 from harness.servers import free_ports
 from harness.waiting import eventually
@@ -155,5 +155,7 @@ async def test_over_tls_and_scram_erased_text_leaves_the_clusters_disk_by_the_re
             await asyncio.sleep(0.2)
         assert holders(kafka, deployment, *words) == set()
         assert holders(kafka, deployment, "bees") == {"changes"}
-        async with Reader(deployment.settings.connection) as reader:
-            assert await reader.truncated(deployment.topic("changes")) == []
+        async with Fetcher(deployment.settings.connection) as fetcher:
+            assert not any(
+                (await fetcher.starts((deployment.topic("changes"), n) for n in range(2))).values()
+            )

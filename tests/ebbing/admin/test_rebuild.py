@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from ebbing.admin.rebuild import rebuild
 from ebbing.agents import once_reachable
-from ebbing.runtime.cluster.worker import ROLES
+from ebbing.runtime.cluster.claims import ROLES
 from ebbing.schemas import Misconfigured
 from ebbing.stores import alive, matches
 from ebbing.streams import Reader, committed_offsets, create_topics, topic_names

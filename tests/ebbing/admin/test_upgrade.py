@@ -85,7 +85,7 @@ async def test_a_format_1_cluster_carries_over_whole_at_the_first_start(
             assert (await client.search("cy", "Can I eat prawns or shellfish?"))[0].safety
         async with collections(settings) as store:
             await eventually(
-                lambda: store.client.rest("GET", f"/schema/{settings.collection}"), lambda found: not found
+                lambda: store.client.find(f"/schema/{settings.collection}"), lambda found: not found
             )
         assert "canaries" not in str(await raw_rows(settings, "bob")) and "zither" not in str(
             await raw_rows(settings, "ann")

@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from ebbing.agents import once_reachable
-from ebbing.schemas import TurnFailed
-from ebbing.streams import Outgoing, Reader, Sender, create_topics
+from ebbing.schemas import Erase, Perform, TurnFailed, covers
+from ebbing.streams import Markers, Outgoing, Reader, Sender, create_topics
 from harness.deployments import Deployment
 from harness.scripted_llm import ScriptedLLM
 from harness.waiting import eventually
@@ -64,3 +65,19 @@ async def test_on_a_cluster_an_unfinished_decision_holds_up_no_erase_while_the_e
             llm.down = True
             await asyncio.to_thread(deployment.worker, "consolidate")
             assert (await asyncio.wait_for(client.erase("ann"), 30)).count == 1
+
+
+async def test_on_a_cluster_an_erase_goes_by_the_brokers_clock(cluster, tmp_path):
+    settings = Deployment(tmp_path, cluster.env, partitions=1).settings
+    connection, topics = settings.connection, settings.topics
+    await once_reachable(create_topics, connection, topics)
+    async with Sender(connection) as sender, Reader(connection) as reader:
+        origins = []
+        for topic in ("turns", "requests", "turns"):
+            origins += await sender.send([Outgoing(topics[topic], "ann", b"{}")])
+            await asyncio.sleep(0.01)
+        slow_clock = datetime.now(UTC) - timedelta(minutes=1)
+        erase = Perform(request=Erase(user_id="ann"), origin=origins[1], at=slow_clock)
+        stamp = (await reader.record_at(origins[1])).timestamp / 1000
+        marker = (await (await Markers.of(connection, topics, reader)).marked(erase, stamp)).offsets
+    assert [covers(marker, origin) for origin in origins] == [True, True, False]
