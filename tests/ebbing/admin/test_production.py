@@ -164,8 +164,9 @@ async def test_over_tls_and_scram_erased_text_leaves_the_clusters_disk_by_the_re
 async def test_a_cluster_worker_stops_with_weaviates_reason_for_refusing_a_collection(
     launcher, cluster, tmp_path
 ):
-    with launcher.WeaviateServer(tmp_path, {"MAXIMUM_ALLOWED_COLLECTIONS_COUNT": "0"}) as weaviate:
-        with Deployment(tmp_path, launcher.Cluster(cluster.kafka, weaviate).env, partitions=1) as deployment:
-            with pytest.raises(launcher.HarnessError, match=r"(?s)exited.*maximum number of collections"):
-                deployment.worker("consolidate")
-        weaviate.kill()
+    with (
+        launcher.WeaviateServer(tmp_path, {"MAXIMUM_ALLOWED_COLLECTIONS_COUNT": "0"}) as weaviate,
+        Deployment(tmp_path, launcher.Cluster(cluster.kafka, weaviate).env, partitions=1) as deployment,
+        pytest.raises(launcher.HarnessError, match=r"(?s)exited.*maximum number of collections"),
+    ):
+        deployment.worker("consolidate")
