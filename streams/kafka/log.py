@@ -14,8 +14,9 @@ from ebbing.stores import Ledgers
 from ..topics import Topics, partition_of
 from .connection import Connection, reaching_kafka
 from .logs import change_in
+from .outbox import KEEP_ALIVE_KEY
 from .reader import Reader
-from .sender import Sender
+from .sender import Outgoing, Sender
 
 _CATCH_UP_SECONDS = 30
 _POLL_SECONDS = 0.003
@@ -33,7 +34,23 @@ class KafkaLog:
     async def take(self, partition: int) -> AsyncIterator[Any]:
         name = self.topics[f"owner-{partition}"]
         async with Sender(self._connection, transactional_id=name) as sender:
+            if hanging := await self._hanging(partition):
+                await sender.commit(
+                    [Outgoing(tp.topic, KEEP_ALIVE_KEY, None, (), tp.partition) for tp in hanging]
+                )
             yield sender.commit
+
+    async def _hanging(self, partition: int) -> list[Any]:
+        """A broker that restarts can skip the marker of a transaction that it has committed.
+
+        Readers would wait at its records for ever. The next marker of the same transactional id ends it.
+        """
+        changes = [partition] if self.change_partitions == self.partitions else range(self.change_partitions)
+        places = [TopicPartition(self.topics[name], partition) for name in ("decisions", "ledgers")]
+        places += [TopicPartition(self.topics["changes"], each) for each in changes]
+        async with Reader(self._connection, committed_only=True) as reader:
+            written, stable = await reader.high_water(places), await reader.ends(places)
+        return [place for place in places if stable[place] < written[place]]
 
     async def read(self, topic: str, starts: dict[int, int]) -> AsyncIterator[Any]:
         async with Reader(self._connection, committed_only=True) as reader:
